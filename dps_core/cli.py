@@ -1,0 +1,29 @@
+"""The `dps` command."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from dps_core.errors import InputError
+
+# Each module of dps_core.commands has an `app` with its commands.
+_COMMANDS = ("serve", "simulate", "convert", "fit", "patients", "validate", "trial", "admin")
+
+app = typer.Typer(
+    help="Model how a disease progresses. For research: this is not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables: patient data
+)
+for _name in _COMMANDS:
+    app.add_typer(import_module(f"dps_core.commands.{_name}").app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="dps")
+    except (InputError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

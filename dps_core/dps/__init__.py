@@ -1,0 +1,1 @@
+"""The Disease Progression Score (Jedynak et al., NeuroImage 2012)."""

@@ -1,0 +1,1 @@
+"""Validation, prognosis and trial planning, for either model."""

@@ -1,0 +1,1 @@
+"""Results as plotly figures and reports, in one theme."""

@@ -1,0 +1,1 @@
+"""What the two progression models share: their interface, file records and optimiser."""

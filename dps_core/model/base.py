@@ -1,0 +1,144 @@
+"""The interface that staging, validation, trials and the model library are written against."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Final, Literal
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.patients import Patients, read_patients, read_times
+from dps_core.errors import InputError
+from dps_core.files import write_atomically
+from dps_core.model.evidence import Evidence
+from dps_core.model.provenance import Convergence, Provenance
+from dps_core.model.summary import CohortSummary
+from dps_core.records import Floats, Record
+
+FORMAT_VERSION: Final = 1
+INTERVAL = (0.05, 0.95)
+SUFFIXES = {"": 0.5, "_low": INTERVAL[0], "_high": INTERVAL[1]}
+
+Visits = str | Path | pd.DataFrame | Cohort | Patients
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Equally likely futures. One draw is one whole course of a patient, across their rows.
+
+    Draws include the uncertainty of the model's parameters. They depend on a patient's own
+    visits alone, so a patient gets the same numbers in any batch. Rows of a patient who cannot
+    be staged are NaN.
+    """
+
+    score: Floats  # (rows, draws): the model's score, which rises with disease
+    pace: Floats  # (rows, draws): speed of progression, in the model's `pace_label`
+    expected: Floats  # (rows, markers, draws): each marker without the noise of a measurement
+    measured: Floats  # (rows, markers, draws): each marker as a visit would record it
+
+
+class ProgressionModel(Record, ABC):
+    """A fitted model, and the schema of its file. It holds no subject's ID or values."""
+
+    title: ClassVar[str]
+    score_column: ClassVar[str]  # of `stage`; with `_low`, `_high` and `_at_visit` beside it
+    score_label: ClassVar[str]
+    pace_label: ClassVar[str]
+
+    format: Literal["dps-model"] = "dps-model"
+    format_version: Literal[1] = FORMAT_VERSION
+    kind: str
+    provenance: Provenance
+    convergence: Convergence
+    markers: tuple[Marker, ...]  # those that the model forecasts
+    entry_markers: tuple[Marker, ...] = ()  # others that it reads, at the first visit only
+    covariates: tuple[Covariate, ...] = ()
+    cohort: CohortSummary
+    findings: tuple[str, ...] = ()  # what a reader must know before trusting the fit
+    refusal: str | None = None  # why a fit that converged still must not stage patients
+    evidence: Evidence | None = None
+
+    @property
+    def marker_names(self) -> list[str]:
+        return [marker.name for marker in self.markers]
+
+    @property
+    def why_not_for_staging(self) -> str | None:
+        return self.refusal if self.convergence.converged else self.convergence.verdict
+
+    def require_fit_for_staging(self) -> None:
+        if self.why_not_for_staging:
+            raise InputError(f"This model cannot stage patients. {self.why_not_for_staging}")
+
+    def read(self, visits: Visits) -> Patients:
+        """Patients' visits, checked against what this model was fitted to."""
+        if isinstance(visits, Patients):
+            return visits
+        return read_patients(
+            visits,
+            self.markers + self.entry_markers,
+            self.covariates,
+            self.cohort.diagnoses,
+            self.cohort.usual_ranges,
+            self.cohort.time_is_age,
+        )
+
+    def stage(self, visits: Visits) -> pd.DataFrame:
+        """One row a visit: the score with its 90% interval, or the `reason` why there is none."""
+        self.require_fit_for_staging()
+        patients = self.read(visits)
+        return patients.with_refused(self.score_visits(patients.cohort))
+
+    def forecast(self, visits: Visits, at: str | Path | pd.DataFrame) -> pd.DataFrame:
+        """One row for each row of `at`: each marker's median and 90% prediction interval."""
+        self.require_fit_for_staging()
+        patients, times = self.read(visits), read_times(at)
+        levels = list(SUFFIXES.values())
+        quantiles = np.full((len(times), len(self.markers), len(levels)), np.nan)
+        for cohort, rows in patients.batches(times):
+            measured = self.paths(cohort, times.iloc[rows]).measured
+            quantiles[rows] = quantiles_of(measured, levels)
+        columns = [name + suffix for name in self.marker_names for suffix in SUFFIXES]
+        values = pd.DataFrame(quantiles.reshape(len(times), len(columns)), columns=columns)
+        return pd.concat([times, values], axis=1).assign(reason=patients.reasons(times["subject"]))
+
+    def save(self, path: str | Path) -> None:
+        write_atomically(Path(path), self.model_dump_json(indent=1).encode())
+
+    @abstractmethod
+    def score_visits(self, cohort: Cohort) -> pd.DataFrame:
+        """The columns of `stage` but `reason`, row for row with `cohort.visits`."""
+
+    @abstractmethod
+    def paths(self, cohort: Cohort, at: pd.DataFrame, *, in_study: bool = True) -> Paths:
+        """Draws at the rows of `at` (`subject`, `age`), given the subjects' visits in `cohort`.
+
+        `in_study=False` leaves out what belongs to taking part in a study: the placebo term.
+        """
+
+    @abstractmethod
+    def simulate(
+        self,
+        subjects: int,
+        years: Floats,
+        *,
+        slowing: float = 0.0,
+        shift: float = 0.0,
+        seed: int = 0,
+        parameter_seed: int | None = None,
+    ) -> Cohort:
+        """New subjects like the cohort's, each seen at `years` since entry, the first being 0.
+
+        After entry, progression is slower by the fraction `slowing` and the score is lower by
+        `shift`. One `seed` gives the same subjects and noise under every treatment. With a
+        `parameter_seed`, the parameters are drawn from their own uncertainty. `visits` also has
+        the truth, as `true_score`.
+        """
+
+
+def quantiles_of(draws: Floats, levels: list[float] | tuple[float, ...]) -> Floats:
+    """Quantiles over the last axis that are themselves draws, so a whole score stays whole."""
+    ranks = (np.asarray(levels) * draws.shape[-1]).astype(int)
+    return np.sort(draws, axis=-1)[..., ranks]

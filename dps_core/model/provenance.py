@@ -1,0 +1,47 @@
+"""Where a model came from, and whether its fit can be trusted."""
+
+import hashlib
+from typing import Self
+
+import pandas as pd
+from pydantic import JsonValue
+
+from dps_core import __version__
+from dps_core.cohort.cohort import Cohort
+from dps_core.records import Record
+
+SIMULATED_LABEL = "simulated, not for patients"
+
+
+class Provenance(Record):
+    product_version: str
+    cohort: str
+    data_hash: str
+    simulated: bool
+    options: dict[str, JsonValue]
+    seed: int
+    exclusions: dict[str, int]
+
+    @classmethod
+    def of(cls, cohort: Cohort, options: dict[str, JsonValue], seed: int) -> Self:
+        table = cohort.visits[sorted(cohort.visits.columns)]
+        rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        return cls(
+            product_version=__version__,
+            cohort=cohort.name,
+            data_hash=hashlib.sha256(rows.tobytes()).hexdigest(),
+            simulated=cohort.simulated,
+            options=options,
+            seed=seed,
+            exclusions=cohort.exclusions,
+        )
+
+
+class Convergence(Record):
+    converged: bool
+    trace: tuple[float, ...]  # the objective after each iteration; higher is better
+
+    @property
+    def verdict(self) -> str:
+        outcome = "converged in" if self.converged else "did not converge within"
+        return f"The fit {outcome} {len(self.trace)} iterations."

@@ -1,0 +1,1 @@
+"""The dashboard's app factory, sign-in, uploads, job manager and shared components."""

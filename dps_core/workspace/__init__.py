@@ -1,0 +1,1 @@
+"""Cohorts, models, jobs and accounts on disk."""

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The public cohorts, which are kept beside the checkout and not in it."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public cohorts are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def dps(monkeypatch, capsys):
+    """Run the command in this process; give its exit code and standard error."""
+    from dps_core.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["dps", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, capsys.readouterr().err
+
+    return run
