@@ -1,0 +1,81 @@
+"""The paper's two conditions on the data (its section 3.4), and its filter on subjects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.errors import InputError
+
+TIMES_FOR_A_CURVE = 4
+TIMES_FOR_A_LINE = 2
+SHORT_FOLLOW_UP = "visits of subjects with no marker measured at two times"
+
+
+@dataclass(frozen=True)
+class Identifiability:
+    sparse_markers: dict[str, int]  # the most times that any one subject has each
+    short_subjects: tuple[str, ...]  # IDs: for the user's eyes, never for a model file or a log
+    subjects: int
+
+    @property
+    def marker_messages(self) -> tuple[str, ...]:
+        """For either method, and free of patient data."""
+        return tuple(
+            f"{name} fails the identifiability condition on markers: no subject has it at "
+            f"{TIMES_FOR_A_CURVE} different times (the most is {most}). Its curve rests on "
+            "comparing subjects with each other."
+            for name, most in self.sparse_markers.items()
+        )
+
+    def subject_message(self, method: str) -> str | None:
+        if not self.short_subjects:
+            return None
+        outcome = (
+            "The paper's method leaves them out."
+            if method == "paper"
+            else "The marginal method keeps them; their rates come from the population."
+        )
+        return (
+            f"{len(self.short_subjects):,} of {self.subjects:,} subjects have no marker measured "
+            f"at {TIMES_FOR_A_LINE} different times. {outcome}"
+        )
+
+
+def check_identifiability(cohort: Cohort) -> Identifiability:
+    times = _times_measured(cohort)
+    most = times.max().fillna(0)
+    return Identifiability(
+        sparse_markers={str(name): int(n) for name, n in most.items() if n < TIMES_FOR_A_CURVE},
+        short_subjects=tuple(times.index[times.max(axis=1) < TIMES_FOR_A_LINE]),
+        subjects=len(times),
+    )
+
+
+def without_short_subjects(cohort: Cohort) -> Cohort:
+    """The subjects whom the paper's method can fit; the others' visits are counted as excluded."""
+    short = check_identifiability(cohort).short_subjects
+    return cohort.where(~cohort.visits["subject"].isin(short), SHORT_FOLLOW_UP)
+
+
+def with_at_least(cohort: Cohort, at_least: Mapping[str, int]) -> Cohort:
+    """The subjects who have at least so many values of each named marker."""
+    for name, count in at_least.items():
+        if name not in cohort.marker_names:
+            markers = ", ".join(cohort.marker_names)
+            raise InputError(f"Cannot filter on {name}: the markers are {markers}.")
+        keep = cohort.visits.groupby("subject")[name].transform("count") >= count
+        if not keep.any():
+            raise InputError(f"No subject has {count} values of {name}. Ask for fewer.")
+        reason = f"visits of subjects with fewer than {count} values of {name}"
+        cohort = cohort.where(keep, reason)
+    return cohort
+
+
+def _times_measured(cohort: Cohort) -> pd.DataFrame:
+    """For each subject and marker, the number of different ages with a value."""
+    visits = cohort.visits
+    seen = visits[cohort.marker_names].notna()
+    by_time = seen.groupby([visits["subject"], visits["age"]], sort=False).any()
+    return by_time.groupby(level="subject", sort=False).sum()
