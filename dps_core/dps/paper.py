@@ -19,8 +19,8 @@ from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Ints
 
 PAPER_ROUNDS = 15
-MAX_ROUNDS = 300
-GAIN_TOLERANCE = 2e-5
+MAX_ROUNDS = 1000
+GAIN_TOLERANCE = 1e-5
 """After the paper's 15 rounds, stop when one gains less log-likelihood than this a value."""
 
 UNPLACED_ERROR = 3.0

@@ -28,8 +28,9 @@ def test_fifteen_rounds_match_the_scipy_transcription():
     ours = fit_paper(OFFSETS, AGES, VALUES, max_rounds=15)
     assert ours.sigmas == pytest.approx(sigmas, rel=1e-4)
     assert visit_scores(ours.subjects) == pytest.approx(scores, abs=5e-3 * scores.std())
-    rows = [[curve.a, curve.b, curve.c, curve.d] for curve in ours.curves]
-    assert np.array(rows) == pytest.approx(theta, rel=2e-3, abs=2e-3)
+    # Values, since the parameters of a curve that is seen on one side only trade off.
+    for curve, row, sigma in zip(ours.curves, theta, sigmas, strict=True):
+        assert curve.values(scores) == pytest.approx(sigmoid(scores, *row), abs=0.1 * sigma)
 
 
 def test_recovers_the_truth_and_the_objective_never_falls(fit):
