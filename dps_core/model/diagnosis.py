@@ -22,7 +22,7 @@ MIN_SUBJECTS = 20
 MIN_CHANGES = 5
 
 _MAX_PAIRS = 6000
-_LOGISTIC_VARIANCE = 1.7**2  # of the normal curve that is closest to the logistic
+_LOGISTIC_VARIANCE = np.pi**2 / 3
 _SHARPEST = 0.1  # the least share of that variance that is left to the diagnosis itself
 _PRIOR_SD = 4.0
 _STAYING = 3.0  # prior log odds against a change of diagnosis

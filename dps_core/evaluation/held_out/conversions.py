@@ -1,0 +1,144 @@
+"""How well two visits predict who reaches a worse diagnosis, when follow-up is censored."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.evaluation import metrics
+from dps_core.evaluation.held_out.accuracy import FEWEST_IN_RISK_GROUP, FEWEST_SUBJECTS
+from dps_core.evaluation.held_out.predictions import first_visits
+from dps_core.evaluation.stages import project
+from dps_core.model.base import ProgressionModel
+from dps_core.model.diagnosis import fit_logistic
+from dps_core.model.evidence import ConversionAccuracy, RiskGroup
+from dps_core.model.summary import stages_of
+from dps_core.records import Floats
+
+KNOWN_VISITS = 2
+HORIZONS = (2.0, 3.0, 5.0)
+
+_RESAMPLES = 200
+
+
+def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
+    """By subject at risk of `stage`: the `age` at the second visit, `event`, and `years` to it.
+
+    An event is dated midway between the last visit without it and the first with it. Without
+    one, `years` runs to the last diagnosis.
+    """
+    history = first_visits(cohort, KNOWN_VISITS).visits
+    table = history.groupby("subject")[["age"]].max()
+    visits = cohort.visits.assign(place=stages_of(cohort.visits, cohort.diagnoses))
+    reached = visits[visits["place"] >= stage].groupby("subject")["age"].min().reindex(table.index)
+    short = visits[(visits["place"] >= 0) & ~(visits["age"] >= visits["subject"].map(reached))]
+    seen = short.groupby("subject")["age"].agg(["min", "max"]).reindex(table.index)
+    last_short = seen["max"].clip(lower=table["age"])
+    table["event"] = reached.notna()
+    table["years"] = ((last_short + reached) / 2).fillna(last_short) - table["age"]
+    at_risk = (seen["min"] <= table["age"]) & ~(reached <= table["age"])
+    return table[at_risk & (table["years"] > 0)]
+
+
+def predict_conversions(
+    model: ProgressionModel, training: Cohort, test: Cohort, rival: str
+) -> Iterator[pd.DataFrame]:
+    """`outcomes`, with the model's `risk` and the `rival` marker's, `alone` and `with_age`."""
+    link, history = model.cohort.diagnosis_link, first_visits(test, KNOWN_VISITS)
+    if not (link and link.later) or history.visits.empty:
+        return
+    now = history.visits.groupby("subject", as_index=False)["age"].max()
+    times = now.merge(pd.DataFrame({"horizon": HORIZONS}), how="cross")
+    times["age"] += times["horizon"]
+    chances = np.full((len(times), len(test.diagnoses)), np.nan)
+    for cohort, rows in model.read(history).batches(times):
+        chances[rows] = project(model, cohort, times.iloc[rows], in_study=True)[1]
+    for stage in range(1, len(test.diagnoses)):
+        known, unknown = (_with_marker(each, stage, rival) for each in (training, test))
+        risks = times[["subject", "horizon"]].assign(risk=chances[:, stage:].sum(axis=1))
+        for horizon, risk in risks.groupby("horizon"):
+            yield (
+                unknown.assign(stage=stage, **_rival_risks(known, unknown, horizon))
+                .join(risk.set_index("subject"))
+                .dropna(subset="risk")
+            )
+
+
+def rival_marker(cohort: Cohort) -> str:
+    """MMSE if there is one, else the marker that follows the diagnosis most closely."""
+    named = [name for name in cohort.marker_names if name.upper() in ("MMSE", "NACCMMSE")]
+    stages = pd.Series(stages_of(cohort.visits, cohort.diagnoses)).loc[lambda each: each >= 0]
+    ranks = cohort.visits.loc[stages.index, cohort.marker_names].rank().assign(diagnosis=stages)
+    closeness = ranks.corr()["diagnosis"].drop("diagnosis").abs().fillna(0)
+    return named[0] if named else str(closeness.idxmax())
+
+
+def conversion_accuracies(
+    predictions: pd.DataFrame, cohort: Cohort, rival: str, seed: int
+) -> Iterator[ConversionAccuracy]:
+    """Only horizons with enough events, and enough subjects followed beyond them."""
+    rivals = {f"{rival} alone": "alone"}
+    if cohort.time_is_age:
+        rivals[f"age and {rival}"] = "with_age"
+    for (stage, horizon), rows in predictions.groupby(["stage", "horizon"]):
+        years, event, risk = (rows[name].to_numpy() for name in ("years", "event", "risk"))
+        converted = event & (years <= horizon)
+        weights = metrics.censoring_weights(years, event, horizon)
+        if min(converted.sum(), (weights[~converted] > 0).sum()) < FEWEST_SUBJECTS:
+            continue
+        yield ConversionAccuracy(
+            diagnosis=cohort.diagnoses[stage],
+            years=horizon,
+            subjects=len(rows),
+            converted=converted.sum(),
+            censored=(weights == 0).sum(),
+            auc=metrics.auc(risk, converted, weights),
+            auc_interval=_auc_interval(risk, converted, weights, seed),
+            rivals={
+                name: metrics.auc(rows[column].to_numpy(), converted, weights)
+                for name, column in rivals.items()
+            },
+            calibration=[
+                RiskGroup(
+                    count=len(group),
+                    predicted=risk[group].mean(),
+                    observed=metrics.event_rate(years[group], event[group], horizon),
+                )
+                for group in metrics.risk_groups(risk, FEWEST_IN_RISK_GROUP)
+            ],
+        )
+
+
+def _with_marker(cohort: Cohort, stage: int, marker: str) -> pd.DataFrame:
+    latest = first_visits(cohort, KNOWN_VISITS).visits.groupby("subject")[marker].last()
+    return outcomes(cohort, stage).join(latest.rename("value"))
+
+
+def _rival_risks(known: pd.DataFrame, unknown: pd.DataFrame, horizon: float) -> dict[str, Floats]:
+    """Logistic regressions on the subjects whose outcome at `horizon` is known."""
+    settled = known[known["event"] | (known["years"] >= horizon)]
+    converted = (settled["event"] & (settled["years"] <= horizon)).to_numpy()
+
+    def design(table: pd.DataFrame, names: list[str]) -> Floats:
+        standard = (table[names] - known[names].mean()) / known[names].std().replace(0, 1)
+        return standard.fillna(0).assign(constant=1.0).to_numpy()
+
+    def slopes(names: list[str]) -> Floats:
+        return fit_logistic(design(settled, names), converted, np.zeros(len(names) + 1))
+
+    return {
+        # The value itself, so that equal values tie whichever fold they are in.
+        "alone": unknown["value"].fillna(known["value"].median()).fillna(0).to_numpy()
+        * np.sign(slopes(["value"])[0]),
+        "with_age": design(unknown, ["value", "age"]) @ slopes(["value", "age"]),
+    }
+
+
+def _auc_interval(
+    risk: Floats, converted: metrics.Flags, weights: Floats, seed: int
+) -> tuple[float, float]:
+    """By the Bayesian bootstrap, which never loses all of the events."""
+    resampled = np.random.default_rng(seed).exponential(size=(_RESAMPLES, len(risk))) * weights
+    areas = np.array([metrics.auc(risk, converted, each) for each in resampled])
+    return tuple(np.quantile(areas, [0.05, 0.95]))
