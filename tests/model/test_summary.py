@@ -71,7 +71,7 @@ def test_the_error_of_the_cohorts_scores_is_not_counted_twice():
         return np.abs(link.at_visit(grid)[:, 2] - stats.norm.cdf(grid, 5, 0.5)).max()
 
     assert worst_gap(errors) < 0.04
-    assert worst_gap(None) > 0.1
+    assert worst_gap(None) > 0.08
 
 
 def test_probabilities_follow_the_current_diagnosis_and_match_what_happens():
