@@ -1,0 +1,86 @@
+"""The order in which markers change: by their inflection points, or by clinical cut points."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dps_core.dps.curves import Curve
+from dps_core.errors import InputError
+from dps_core.model.base import INTERVAL
+
+Curves = Sequence[Curve]
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """The score at which each marker changes, earliest first.
+
+    It is -inf where a curve starts beyond its cut point, and inf where it never gets there.
+    """
+
+    scores: pd.Series
+    replicates: pd.DataFrame  # a row for each bootstrap replicate, a column for each marker
+
+    @classmethod
+    def by_inflection(
+        cls, names: Sequence[str], curves: Curves, replicates: Sequence[Curves]
+    ) -> Self:
+        rows = [[curve.c for curve in each] for each in (curves, *replicates)]
+        return cls._sorted(pd.DataFrame(rows, columns=list(names)))
+
+    @classmethod
+    def by_cut_points(
+        cls,
+        names: Sequence[str],
+        curves: Curves,
+        replicates: Sequence[Curves],
+        cut_points: Mapping[str, float],
+    ) -> Self:
+        check_cut_points(names, cut_points)
+        columns = {
+            name: [_crossing(each[names.index(name)], value) for each in (curves, *replicates)]
+            for name, value in cut_points.items()
+        }
+        return cls._sorted(pd.DataFrame(columns))
+
+    @classmethod
+    def _sorted(cls, table: pd.DataFrame) -> Self:
+        scores = table.iloc[0].sort_values(kind="stable")
+        return cls(scores, table.iloc[1:][scores.index])
+
+    def intervals(self) -> pd.DataFrame:
+        """Each marker's `score`, and the bootstrap's 90% `low` and `high` (NaN without one)."""
+        table = self.scores.to_frame("score").assign(low=np.nan, high=np.nan)
+        if count := len(self.replicates):
+            # The order statistics that bracket a further replicate at least 90% of the time.
+            rank = max(int(INTERVAL[0] * (count + 1)), 1)
+            table["low"], table["high"] = np.sort(self.replicates, axis=0)[[rank - 1, -rank]]
+        return table
+
+    def probabilities(self) -> pd.DataFrame:
+        """The share of replicates in which the row's marker comes before the column's."""
+        scores, names = self.replicates.to_numpy(), self.scores.index
+        first, second = scores[:, :, None], scores[:, None, :]
+        shares = ((first < second) + (first == second) / 2).mean(axis=0)
+        np.fill_diagonal(shares, np.nan)
+        return pd.DataFrame(shares, index=names, columns=names)
+
+
+def check_cut_points(names: Sequence[str], cut_points: Mapping[str, float]) -> None:
+    for name, value in cut_points.items():
+        if name not in names:
+            raise InputError(f"Cannot cut {name}: the markers are {', '.join(names)}.")
+        if not math.isfinite(value):
+            raise InputError(f"The cut point of {name} must be a number.")
+
+
+def _crossing(curve: Curve, value: float) -> float:
+    score = curve.score_at(value)
+    if score is not None:
+        return score
+    middle = curve.values(np.array(curve.c))
+    return math.inf if (value - middle) * curve.a >= 0 else -math.inf
