@@ -1,0 +1,54 @@
+// Drop zones. The file goes straight to a route that streams it to disk.
+
+(() => {
+  const zoneOf = (event) => event.target.closest?.(".drop-zone");
+
+  function upload(zone, file) {
+    const bar = zone.querySelector("progress");
+    const alert = zone.querySelector("[role=alert]");
+    if (!file || !bar.hidden) return;
+    const refuse = (message) => {
+      bar.hidden = true;
+      alert.textContent = message;
+    };
+    if (file.size > Number(zone.dataset.limit)) return refuse(zone.dataset.refusal);
+
+    // Unlike fetch, XMLHttpRequest reports the progress of an upload.
+    const request = new XMLHttpRequest();
+    request.open("PUT", dps.href(`upload/${zone.dataset.upload}`));
+    request.responseType = "json";
+    request.setRequestHeader("X-File-Name", encodeURIComponent(file.name));
+    request.setRequestHeader("X-CSRFToken", dps.csrfToken());
+    request.upload.onprogress = (event) => (bar.value = event.loaded / (event.total || 1));
+    request.onerror = () => refuse("The upload was interrupted. Try again.");
+    request.onload = () => {
+      if (request.status !== 201) {
+        return refuse(request.response?.error ?? `The server refused the file (${request.status}).`);
+      }
+      bar.hidden = true;
+      if (zone.isConnected) dash_clientside.set_props("location", { href: request.response.next });
+    };
+    alert.textContent = "";
+    bar.value = 0;
+    bar.hidden = false;
+    request.send(file);
+  }
+
+  document.addEventListener("click", (event) => {
+    const zone = zoneOf(event);
+    if (!zone) return;
+    const chooser = Object.assign(document.createElement("input"), { type: "file" });
+    chooser.onchange = () => upload(zone, chooser.files[0]);
+    chooser.click();
+  });
+
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      const zone = zoneOf(event);
+      if (!zone) return;
+      event.preventDefault();
+      zone.classList.toggle("over", type === "dragover");
+      if (type === "drop") upload(zone, event.dataTransfer.files[0]);
+    });
+  }
+})();

@@ -1,0 +1,191 @@
+"""Jobs as the user sees them. All state is in the workspace, so a reload loses nothing.
+
+One poll, which runs while the user has jobs under way, redraws every panel on the page and wakes
+the background callback whenever a job could start.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import ALL, MATCH, Input, Output, State, callback, dcc, html, no_update, set_props
+
+from dps_core.web.components.links import go_to
+from dps_core.web.context import href, installation, workspace
+from dps_core.workspace import queue
+from dps_core.workspace.database import new_id
+from dps_core.workspace.jobs import Job
+
+WAKE_QUEUE = "wake-queue"
+ACTIVE_JOBS = "active-jobs"  # a store of their IDs
+ACTIVE_COUNT = "active-count"
+_CHANGED = "jobs-changed"
+_TIMER = "jobs-timer"
+
+_STATES = {
+    "queued": ("Waiting", "gray"),
+    "running": ("Running", "brand"),
+    "done": ("Done", "green"),
+    "failed": ("Failed", "red"),
+    "cancelled": ("Cancelled", "gray"),
+}
+
+
+def start_job(
+    task: str,
+    *,
+    cohort_id: str | None = None,
+    model_id: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> str:
+    """From a callback, queue a job. The page's panel for it follows by itself."""
+    job_id = workspace().jobs.submit(task, cohort_id=cohort_id, model_id=model_id, options=options)
+    set_props(_CHANGED, {"data": new_id()})
+    return job_id
+
+
+def job_panel(
+    name: str,
+    task: str | None = None,
+    *,
+    cohort_id: str | None = None,
+    model_id: str | None = None,
+    job_id: str | None = None,
+    open_result: bool = False,
+    show_done: bool = False,
+) -> html.Div:
+    """The user's latest matching job, with cancel and retry; hidden while there is none.
+
+    When it finishes in sight, `job_finished(name)` fires, and `open_result` opens its page.
+    """
+    match = {"task": task, "cohort_id": cohort_id, "model_id": model_id, "job_id": job_id}
+    job = workspace().jobs.latest(**match)
+    props = _props(job, show_done or open_result)
+    small: dict[str, Any] = {"variant": "default", "size": "xs"}
+    controls = [
+        dmc.Button("Cancel", id=_id("cancel", name), **small, **props["cancel"]),
+        dmc.Button("Retry", id=_id("retry", name), **small, **props["retry"]),
+    ]
+    watched = {"name": name, "match": match, "open": open_result, "show_done": show_done}
+    return html.Div(
+        [
+            html.Div(id=_id("status", name), className="status", **props["status"]),
+            *controls,
+            dcc.Store(id=_id("watched", name), data=watched),
+            dcc.Store(id=_id("seen", name), data=_seen(job)),
+            dcc.Store(id=_id("finished", name)),
+        ],
+        id=_id("panel", name),
+        className="job",
+        **props["panel"],
+    )
+
+
+def job_finished(name: str) -> Input:
+    """An input whose value is the ID of the job that the panel `name` has just seen finish."""
+    return Input(_id("finished", name), "data")
+
+
+def job_services() -> list[Any]:
+    stores = [dcc.Store(id=name) for name in (WAKE_QUEUE, ACTIVE_JOBS, _CHANGED)]
+    return [*stores, dcc.Interval(id=_TIMER, interval=250, max_intervals=0)]
+
+
+def _id(part: str, name: Any) -> dict[str, Any]:
+    return {"job": part, "name": name}
+
+
+def _seen(job: Job | None) -> dict[str, Any] | None:
+    return job and job.model_dump(include={"id", "state", "fraction", "message"})
+
+
+def _props(job: Job | None, show_done: bool) -> dict[str, dict[str, Any]]:
+    """Buttons are hidden and shown, never redrawn, so that a click on one cannot be lost."""
+    state = job.state if job else None
+    return {
+        "panel": {"hidden": job is None or (state == "done" and not show_done)},
+        "status": {"children": job and _status(job)},
+        "cancel": {"display": "block" if job and job.active else "none"},
+        "retry": {"display": "block" if state in ("failed", "cancelled") else "none"},
+    }
+
+
+def _status(job: Job) -> list[Any]:
+    label, colour = _STATES[job.state]
+    heading = [
+        dmc.Badge(label, color=colour),
+        dmc.Text(job.title, fw=600, size="sm"),
+        dmc.Text(job.about, size="sm", c="dimmed"),
+    ]
+    if job.state == "done":
+        heading.append(dcc.Link("Open", href=href(job.result_page), className="link"))
+    bar = html.Progress(value=str(job.fraction), max="1", **{"aria-label": job.title})  # type: ignore[arg-type]
+    message = "It starts when a core is free." if job.state == "queued" else job.message
+    role = "alert" if job.state == "failed" else None
+    return [
+        dmc.Group(heading, gap="xs"),
+        bar if job.active else None,
+        html.P(message, role=role) if message else None,
+    ]
+
+
+@callback(
+    Output(_TIMER, "max_intervals"),
+    Input(_TIMER, "n_intervals"),
+    Input(_CHANGED, "data"),
+    Input(_id("watched", ALL), "data"),
+    State(_id("seen", ALL), "data"),
+    State(ACTIVE_JOBS, "data"),
+    # Dash drops the answer to a poll that another overtakes.
+    running=[(Output(_TIMER, "disabled"), True, False)],
+)
+def poll(_ticks: Any, _changed: Any, watched: list[Any], seen: list[Any], known: Any) -> int:
+    jobs, here = workspace().jobs, installation()
+    active = [job.id for job in jobs.active()]
+    for panel, before in zip(watched, seen, strict=True):
+        _redraw(panel, before, jobs.latest(**panel["match"]))
+    if active != known:
+        set_props(ACTIVE_JOBS, {"data": active})
+        set_props(ACTIVE_COUNT, {"children": len(active) or None})
+    if queue.has_work(here.database, here.settings.cores):
+        set_props(WAKE_QUEUE, {"data": new_id()})
+    return -1 if active else 0
+
+
+def _redraw(panel: dict[str, Any], before: Any, job: Job | None) -> None:
+    if _seen(job) == before:
+        return
+    name = panel["name"]
+    set_props(_id("seen", name), {"data": _seen(job)})
+    for part, props in _props(job, panel["show_done"] or panel["open"]).items():
+        set_props(_id(part, name), props)
+    if job and job.state == "done":
+        set_props(_id("finished", name), {"data": job.id})
+        if panel["open"]:
+            go_to(job.result_page)
+
+
+@callback(
+    Output(_id("cancel", MATCH), "loading"),
+    Input(_id("cancel", MATCH), "n_clicks"),
+    State(_id("seen", MATCH), "data"),
+    prevent_initial_call=True,
+)
+def cancel(clicks: int | None, seen: dict[str, Any]) -> Any:
+    if clicks:
+        workspace().jobs.cancel(seen["id"])
+        set_props(_CHANGED, {"data": new_id()})
+    return no_update
+
+
+@callback(
+    Output(_id("retry", MATCH), "loading"),
+    Input(_id("retry", MATCH), "n_clicks"),
+    State(_id("seen", MATCH), "data"),
+    prevent_initial_call=True,
+)
+def retry(clicks: int | None, seen: dict[str, Any]) -> Any:
+    if clicks:
+        workspace().jobs.retry(seen["id"])
+        set_props(_CHANGED, {"data": new_id()})
+    return no_update

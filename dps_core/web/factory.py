@@ -1,0 +1,147 @@
+"""The application: a Flask server, closed by default, with the Dash pages inside it."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dash
+from dash import Dash, Input
+from flask import Flask, Response, request
+from flask.typing import ResponseReturnValue
+from flask_talisman import Talisman
+from werkzeug.exceptions import HTTPException
+from werkzeug.middleware.proxy_fix import ProxyFix
+
+from dps_core.errors import InputError
+from dps_core.web import service
+from dps_core.web.components.feedback import notify_error, problem_page
+from dps_core.web.components.jobs import WAKE_QUEUE
+from dps_core.web.context import Installation
+from dps_core.web.loopback import admit_this_machine_only
+from dps_core.web.manager import QueueManager, drain_queue
+from dps_core.web.shell import shell
+from dps_core.web.sign_in import require_accounts
+from dps_core.workspace.database import Database
+from dps_core.workspace.failures import explain
+from dps_core.workspace.settings import Settings
+from dps_core.workspace.upkeep import sweep
+
+MAX_REQUEST_BYTES = 100_000_000  # uploads of cohorts have a limit of their own
+
+# A wheel has the pages and assets inside the package; a checkout has them beside it.
+_PACKAGE = Path(__file__).parents[1]
+_ROOT = _PACKAGE if (_PACKAGE / "pages").is_dir() else _PACKAGE.parent
+
+
+def create_app(settings: Settings, *, hosted: bool) -> Dash:
+    """Dash keeps pages and callbacks in globals, so a process can make only one."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    database = Database(settings.home)
+    sweep(database)
+    server = Flask(__name__, static_folder=None)
+    server.extensions["dps"] = Installation(settings, database, hosted)
+    server.config.update(SECRET_KEY=database.secret(), MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES)
+    policy = _secure_headers(server, tls=hosted and settings.behind_proxy)
+    if hosted:
+        require_accounts(server, settings)
+    else:
+        admit_this_machine_only(server)
+    if hosted and settings.behind_proxy:
+        server.wsgi_app = ProxyFix(server.wsgi_app, x_host=1)  # type: ignore[method-assign]
+    server.register_blueprint(service.routes, url_prefix=settings.path_prefix)
+    server.register_error_handler(Exception, _refuse)
+    app = _dash_app(server, settings)
+    # Dash registers the last of its inline scripts on its first request.
+    server.test_client().get(f"{settings.path_prefix}health")
+    policy["script-src"] += app.csp_hashes()
+    return app
+
+
+def _dash_app(server: Flask, settings: Settings) -> Dash:
+    dash._dash_renderer._set_react_version("19.2.4")  # Mantine draws nothing under React 18
+    app = Dash(
+        "dps_core",
+        server=server,
+        title="DPS",
+        update_title=None,
+        use_pages=True,
+        pages_folder=str(_ROOT / "pages"),
+        assets_folder=str(_ROOT / "assets"),
+        index_string=(Path(__file__).parent / "templates" / "index.html")
+        .read_text()
+        .replace("{%prefix%}", settings.path_prefix),
+        url_base_pathname=settings.path_prefix,
+        include_pages_meta=False,
+        suppress_callback_exceptions=True,
+        background_callback_manager=QueueManager(settings.home / "callbacks"),
+        on_error=notify_error,
+        add_log_handler=False,
+        shared_storage=None,
+        enable_mcp=False,
+    )
+    with server.app_context():
+        app.layout = shell
+    for page in dash.page_registry.values():
+        page["layout"] = _guarded(page["layout"])
+
+    @app.callback(Input(WAKE_QUEUE, "data"), background=True, prevent_initial_call=True)
+    def run_jobs(_: Any) -> None:
+        drain_queue(settings)
+
+    return app
+
+
+def _guarded(layout: Callable[..., Any]) -> Callable[..., Any]:
+    """A page that ignores parameters it does not know, and says why if it cannot be shown."""
+    known = inspect.signature(layout).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values())
+
+    def show(**given: Any) -> Any:
+        try:
+            return layout(**{key: given[key] for key in given if takes_any or key in known})
+        except Exception as error:
+            return problem_page(explain(error))
+
+    return show
+
+
+def _secure_headers(server: Flask, *, tls: bool) -> dict[str, list[str]]:
+    policy = {
+        "default-src": ["'self'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'", "'unsafe-inline'"],  # Mantine, plotly and the grid all need it
+        "img-src": ["'self'", "data:", "blob:"],
+        "font-src": ["'self'", "data:"],
+        "object-src": ["'none'"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+    Talisman(
+        server,
+        content_security_policy=policy,
+        force_https=False,
+        frame_options="DENY",
+        permissions_policy={},
+        referrer_policy="same-origin",
+        session_cookie_secure=tls,
+        strict_transport_security_include_subdomains=False,
+    )
+    server.after_request(_keep_out_of_caches)
+    return policy
+
+
+def _keep_out_of_caches(response: Response) -> Response:
+    if response.mimetype in ("application/json", "text/html"):
+        response.cache_control.no_store = True
+    return response
+
+
+def _refuse(error: Exception) -> ResponseReturnValue:
+    """Answer in place of Flask, which would log the error's text."""
+    if isinstance(error, HTTPException):
+        wants_page = request.accept_mimetypes.best == "text/html"
+        return error if wants_page else ({"error": error.description}, error.code or 500)
+    return {"error": explain(error)}, 400 if isinstance(error, InputError) else 500

@@ -1,0 +1,56 @@
+"""Starting the dashboard: by itself, or as a WSGI application."""
+
+import logging
+import socket
+import sys
+import threading
+import webbrowser
+
+from flask import Flask
+from threadpoolctl import threadpool_limits
+from werkzeug.serving import make_server, select_address_family
+
+from dps_core.errors import InputError
+from dps_core.web.factory import create_app
+from dps_core.web.loopback import is_loopback
+from dps_core.workspace.kernels import warm_up
+from dps_core.workspace.settings import read_settings
+
+
+def hosted_server() -> Flask:
+    """For gunicorn: always with accounts, and with the kernels warm."""
+    try:
+        server = create_app(read_settings(), hosted=True).server
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    warm_up()
+    threadpool_limits(1)
+    return server
+
+
+def serve(host: str = "127.0.0.1", port: int = 8050, *, warm: bool = True) -> None:
+    """Serve until interrupted: one user on loopback, and accounts on any other address."""
+    settings = read_settings()
+    hosted = settings.behind_proxy or not is_loopback(host)
+    with _listen(host, port) as listener:
+        app = create_app(settings, hosted=hosted)
+        server = make_server(host, port, app.server, threaded=True, fd=listener.fileno())
+        port = listener.getsockname()[1]
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    threadpool_limits(1)
+    if warm:
+        threading.Thread(target=warm_up, daemon=True).start()
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.path_prefix}"
+    print(f"DPS is at {address} and keeps its data in {settings.home}", file=sys.stderr, flush=True)
+    if sys.stderr.isatty() and not hosted:
+        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+    server.serve_forever()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=select_address_family(host, port))
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port or --host."
+        ) from None

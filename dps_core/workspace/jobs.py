@@ -1,0 +1,184 @@
+"""An account's jobs. A job is a row; `queue` decides when it runs."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from dps_core.errors import InputError
+from dps_core.records import Record
+from dps_core.workspace.accounts import Account
+from dps_core.workspace.cohorts import Cohorts
+from dps_core.workspace.database import Database, new_id
+from dps_core.workspace.models import Models
+from dps_core.workspace.queue import INTERRUPTED, expire_leases
+from dps_core.workspace.shelf import NotFoundError
+from dps_core.workspace.tasks import task_named
+
+MAX_WAITING = 100
+_DOUBLE_CLICK_SECONDS = 1.0
+
+
+class Job(Record):
+    id: str
+    task: str
+    cohort_id: str | None
+    model_id: str | None  # of a fit, once it is done
+    about: str | None  # the name of that model, or else of that cohort
+    options: dict[str, Any]
+    state: Literal["queued", "running", "done", "failed", "cancelled"]
+    created: float
+    started: float | None
+    ended: float | None
+    fraction: float
+    message: str  # the current step, or why it failed
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def title(self) -> str:
+        return task_named(self.task).TITLE
+
+    @property
+    def result_page(self) -> str:
+        page = task_named(self.task).RESULT_PAGE
+        return page.format(cohort_id=self.cohort_id, model_id=self.model_id, job_id=self.id)
+
+
+class Jobs:
+    def __init__(
+        self, database: Database, account: Account, cohorts: Cohorts, models: Models
+    ) -> None:
+        self._database = database
+        self._account = account
+        self._cohorts = cohorts
+        self._models = models
+
+    def submit(
+        self,
+        task: str,
+        *,
+        cohort_id: str | None = None,
+        model_id: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Queue a job and give its ID, or that of the same job if it is under way already."""
+        low_priority = getattr(task_named(task), "LOW_PRIORITY", False)
+        request = {"task": task, "cohort_id": cohort_id, "options": json.dumps(options or {})}
+        with self._database.transaction():
+            self._require_visible(cohort_id, model_id)
+            expire_leases(self._database)
+            if twin := self._twin(model_id, request):
+                return twin
+            self._require_room()
+            job_id = new_id()
+            self._database.insert(
+                "jobs",
+                id=job_id,
+                owner=self._account.id,
+                model_id=model_id,
+                low_priority=low_priority,
+                state="queued",
+                created=time.time(),
+                **request,
+            )
+        return job_id
+
+    def recent(self, limit: int = 50) -> list[Job]:
+        """All that are under way, and the latest of the others."""
+        under_way = self.active()
+        others = [job for job in self._select("1", limit=limit) if not job.active]
+        return under_way + others
+
+    def active(self) -> list[Job]:
+        return [job for job in self._select("state IN ('queued', 'running')") if job.active]
+
+    def get(self, job_id: str) -> Job:
+        job = self.latest(job_id=str(job_id))
+        if job is None:
+            raise NotFoundError("job")
+        return job
+
+    def latest(
+        self,
+        task: str | None = None,
+        *,
+        cohort_id: str | None = None,
+        model_id: str | None = None,
+        job_id: str | None = None,
+    ) -> Job | None:
+        """The account's newest job that matches all that is given."""
+        given = {"task": task, "cohort_id": cohort_id, "model_id": model_id, "id": job_id}
+        wanted = {column: str(value) for column, value in given.items() if value}
+        condition = " AND ".join(f"{column} = :{column}" for column in wanted) or "1"
+        return next(iter(self._select(condition, 1, **wanted)), None)
+
+    def result(self, job_id: str) -> Any:
+        """What the task gave to `RunningJob.save_result`, or None."""
+        job = self.get(job_id)
+        self._require_visible(job.cohort_id, job.model_id)
+        row = self._database.row("SELECT result FROM jobs WHERE id = :id", id=job.id)
+        return json.loads(row["result"]) if row and row["result"] else None
+
+    def cancel(self, job_id: str) -> None:
+        with self._database.transaction():
+            if self.get(job_id).active:
+                ended = time.time()
+                self._database.update("jobs", job_id, state="cancelled", message="", ended=ended)
+
+    def retry(self, job_id: str) -> None:
+        with self._database.transaction():
+            job = self.get(job_id)
+            if job.state in ("failed", "cancelled"):
+                self._require_visible(job.cohort_id, job.model_id)
+                self._require_room()
+                fresh = {"fraction": 0, "message": "", "lease": None, "ended": None}
+                self._database.update("jobs", job_id, state="queued", created=time.time(), **fresh)
+
+    def _select(self, condition: str, /, limit: int = -1, **values: Any) -> list[Job]:
+        rows = self._database.rows(
+            "SELECT id, task, cohort_id, model_id, options, state, created, started, ended, "
+            "fraction, message, lease_expires, coalesce("
+            "(SELECT name FROM models WHERE id = jobs.model_id AND (owner = :me OR shared)), "
+            "(SELECT name FROM cohorts WHERE id = jobs.cohort_id AND (owner = :me OR shared))"
+            f") AS about FROM jobs WHERE owner = :me AND {condition} "
+            "ORDER BY created DESC LIMIT :limit",
+            me=self._account.id,
+            limit=limit,
+            **values,
+        )
+        return [_job(row) for row in rows]
+
+    def _twin(self, model_id: str | None, request: dict[str, Any]) -> str | None:
+        row = self._database.row(
+            "SELECT id FROM jobs WHERE owner = :me AND task = :task AND options = :options "
+            "AND cohort_id IS :cohort_id AND (model_id = :model_id OR :model_id IS NULL) "
+            "AND (state IN ('queued', 'running') OR state = 'done' AND created > :just_now)",
+            me=self._account.id,
+            model_id=model_id,
+            just_now=time.time() - _DOUBLE_CLICK_SECONDS,
+            **request,
+        )
+        return row["id"] if row else None
+
+    def _require_visible(self, cohort_id: str | None, model_id: str | None) -> None:
+        if cohort_id is not None:
+            self._cohorts.entry(cohort_id)
+        if model_id is not None:
+            self._models.entry(model_id)
+
+    def _require_room(self) -> None:
+        if len(self.active()) >= MAX_WAITING:
+            raise InputError(f"You have {MAX_WAITING} jobs waiting. Let some finish first.")
+
+
+def _job(row: sqlite3.Row) -> Job:
+    fields = {**row, "options": json.loads(row["options"])}
+    expires = fields.pop("lease_expires")
+    # Judged on reading, so that it shows even when the disk is too full to record it.
+    if fields["state"] == "running" and expires < time.time():
+        fields.update(state="failed", message=INTERRUPTED, ended=expires)
+    return Job(**fields)

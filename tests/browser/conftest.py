@@ -1,0 +1,144 @@
+"""One server and one Chromium for all browser tests."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from dps_core.workspace.database import Database
+from dps_core.workspace.workspace import Workspace
+
+PATIENCE_SECONDS = 90  # a job may have to compile its kernels
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    home: Path
+    log: Path
+
+
+@contextmanager
+def running_server(folder, **settings):
+    log, home = folder / "server.log", folder / "home"
+    command = "from dps_core.web.serve import serve; serve(port=0, warm=False)"
+    environment = {**os.environ, "DPS_HOME": str(home), "DPS_CORES": "2", **settings}
+    with log.open("w") as file:
+        process = psutil.Popen(
+            [sys.executable, "-c", command], env=environment, stdout=file, stderr=subprocess.STDOUT
+        )
+    try:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (address := re.search(r"DPS is at (\S+)/ ", log.read_text())):
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, "the server did not start"
+            time.sleep(0.1)
+        yield Server(address[1], home, log)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for each in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+        process.wait()
+
+
+@contextmanager
+def watched_page(browser, server):
+    """A page that fails the test on a console error, a foreign request or a fault in the log."""
+    context = browser.new_context(
+        base_url=server.url, viewport={"width": 1280, "height": 900}, reduced_motion="reduce"
+    )
+    context.set_default_timeout(PATIENCE_SECONDS * 1000)
+    page, logged = context.new_page(), len(server.log.read_text())
+    page.faults = faults = []
+    own = (server.url, "data:", "blob:")
+    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    context.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+    yield page
+    context.close()
+    log = server.log.read_text()[logged:]
+    assert not re.search("Unexpected|Traceback", log), log
+    assert not faults
+
+
+@pytest.fixture(scope="session")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture(scope="session")
+def server(browser, tmp_path_factory):
+    with running_server(tmp_path_factory.mktemp("server")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def workspace(server):
+    """The server's workspace, to put cohorts and models into without clicking."""
+    return Workspace(Database(server.home))
+
+
+@pytest.fixture
+def page(browser, server):
+    with watched_page(browser, server) as opened:
+        yield opened
+
+
+@pytest.fixture
+def own_server(browser, tmp_path):
+    """For a test that needs other settings: `with own_server(**settings) as (server, page)`."""
+
+    @contextmanager
+    def start(**settings):
+        with running_server(tmp_path, **settings) as server, watched_page(browser, server) as page:
+            yield server, page
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def check_accessibility():
+    """Fail on any serious or critical fault that axe finds in the page as it is now."""
+    axe = Axe()
+
+    def check(page):
+        faults = [
+            (fault["id"], node["html"][:200], node["failureSummary"])
+            for fault in axe.run(page).response["violations"]
+            if fault["impact"] in ("serious", "critical")
+            for node in fault["nodes"]
+        ]
+        assert not faults
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def upload():
+    """Give a file to the page's drop zone."""
+
+    def choose(page, path):
+        with page.expect_file_chooser() as chooser:
+            page.locator(".drop-zone button").click()
+        chooser.value.set_files(path)
+
+    return choose
