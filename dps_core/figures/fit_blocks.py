@@ -1,0 +1,58 @@
+"""What is said about a fitted model of either kind: its verdict, convergence and origin."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from dps_core.figures.sections import Block, Chart, Notice, Table
+from dps_core.figures.theme import new_figure
+from dps_core.model.base import ProgressionModel
+
+
+def verdict(model: ProgressionModel) -> list[Notice]:
+    """Whether the fit can be trusted, then its findings."""
+    if model.why_not_for_staging:
+        first = Notice(f"{model.why_not_for_staging} This model cannot stage patients.", "warning")
+    else:
+        first = Notice(model.convergence.verdict, "good")
+    return [first, *(Notice(finding, "warning") for finding in model.findings)]
+
+
+def convergence_chart(model: ProgressionModel) -> Chart:
+    trace = model.convergence.trace
+    figure = new_figure(height=300, xaxis_title="Iteration", yaxis_title="Log-likelihood")
+    figure.add_trace(go.Scatter(x0=1, y=trace, mode="lines+markers", marker_size=4, name=""))
+    caption = f"{model.convergence.verdict} A fit that has converged ends on a flat line."
+    return Chart("convergence", "Convergence", figure, caption)
+
+
+def cohort_blocks(model: ProgressionModel) -> list[Block]:
+    """What was fitted, what was left out, and what is needed to repeat the fit."""
+    origin, cohort = model.provenance, model.cohort
+    mix = zip(cohort.diagnoses, cohort.case_mix, strict=True)
+    facts = {
+        "Cohort": origin.cohort,
+        "Subjects": f"{cohort.subjects:,}",
+        "Visits": f"{cohort.visits:,}",
+        "Subjects by first diagnosis": ", ".join(f"{name} {count:,}" for name, count in mix),
+        "Markers": ", ".join(marker.title for marker in model.markers),
+        **{f"Option: {name.replace('_', ' ')}": _option(v) for name, v in origin.options.items()},
+        "Seed": str(origin.seed),
+        "DPS version": origin.product_version,
+        "Hash of the data (SHA-256)": origin.data_hash,
+    }
+    known = [(name, value) for name, value in facts.items() if value]
+    excluded = [(reason, f"{count:,}") for reason, count in origin.exclusions.items()]
+    return [
+        Table("What was fitted", pd.DataFrame(known, columns=["Item", "Value"])),
+        Table("Exclusions", pd.DataFrame(excluded, columns=["Left out", "Count"]))
+        if excluded
+        else "Nothing was excluded.",
+    ]
+
+
+def _option(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name}: {_option(each)}" for name, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_option, value))
+    return "" if value is None else str(value)

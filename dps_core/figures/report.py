@@ -1,0 +1,57 @@
+"""One self-contained HTML report of a fitted model, with its tables as CSV and Excel beside it."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import orjson
+from plotly.offline import get_plotlyjs
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.figures.fit_blocks import verdict
+from dps_core.figures.sections import Chart, Contents, Section
+from dps_core.figures.theme import CONFIG
+from dps_core.files import csv_bytes, excel_bytes, write_atomically
+from dps_core.model.base import ProgressionModel
+from dps_core.model.provenance import SIMULATED_LABEL
+
+
+def write_report(
+    model: ProgressionModel, cohort: Cohort, folder: str | Path, **options: Any
+) -> Path:
+    """Write report.html, which names no subject, and the tables that do. Gives the report's path.
+
+    A DPS model takes the option `cut_points`, a value for each marker to be ordered by one.
+    """
+    module = import_module(f"dps_core.figures.{model.kind}_report")
+    contents: Contents = module.contents(model, cohort, **options)
+    written = {"report.html": report_html(model, contents.sections).encode()}
+    written |= {f"{name}.csv": csv_bytes(table) for name, table in contents.exports.items()}
+    if contents.exports:
+        written["tables.xlsx"] = excel_bytes(contents.exports)
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    for name, content in written.items():
+        write_atomically(folder / name, content)
+    return folder / "report.html"
+
+
+def report_html(model: ProgressionModel, sections: Sequence[Section]) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["plot"] = _plot
+    template = files("dps_core.figures").joinpath("report.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        model=model,
+        label=SIMULATED_LABEL if model.provenance.simulated else "",
+        notices=verdict(model),
+        sections=sections,
+        plotly=get_plotlyjs(),
+    )
+
+
+def _plot(chart: Chart) -> dict[str, Any]:
+    return orjson.loads(chart.figure.to_json()) | {"config": CONFIG, "name": chart.name}
