@@ -1,4 +1,4 @@
-"""`python app.py` serves one user on loopback. `gunicorn app:server` serves a lab, with accounts."""
+"""`python app.py` serves one user on loopback; `gunicorn app:server`, a lab with accounts."""
 
 import sys
 

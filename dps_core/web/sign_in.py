@@ -59,7 +59,7 @@ def _guard() -> ResponseReturnValue | None:
         return None
     if request.accept_mimetypes.best == "text/html":
         return redirect(href("/sign-in"))
-    abort(401, "Your session has ended. Sign in again.")
+    return abort(401, "Your session has ended. Sign in again.")
 
 
 def _offer_csrf_token(response: Response) -> Response:

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sqlite3
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -151,12 +150,9 @@ class Cohorts(Shelf):
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
-        """A folder out of everyone's sight, to be moved into place once it is whole."""
-        drafts = self._database.home / "drafts"
-        drafts.mkdir(exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=drafts) as folder:
-            (draft := Path(folder, "cohort") / "upload").mkdir(parents=True)
-            yield draft.parent
+        with self._database.draft() as folder:
+            (folder / "cohort" / "upload").mkdir(parents=True)
+            yield folder / "cohort"
 
     def _adopt(self, draft: Path, name: str, file_name: str) -> str:
         cohort_id = new_id()

@@ -3,6 +3,7 @@
 import os
 import secrets
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,13 @@ class Database:
             with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """A folder out of everyone's sight, for what must be whole before it moves into place."""
+        (self.home / "drafts").mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.home / "drafts") as folder:
+            yield Path(folder)
 
     def secret(self) -> bytes:
         """The key that signs cookies: made once, and kept."""

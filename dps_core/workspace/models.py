@@ -67,7 +67,7 @@ class Models(Shelf):
         return model_id
 
     def amend(self, model_id: str, **fields: Any) -> None:
-        """Replace some fields of the latest revision, so that two jobs lose none of each other's."""
+        """Replace some fields of the latest revision, so that no job undoes another's work."""
         with self._database.transaction():
             revision = self._visible(model_id)["revision"]
             latest = _parsed(self._database, model_id, revision)

@@ -32,6 +32,13 @@ class Workspace:
         if not (cohort_id or model_id):
             audit.record(self._database, self.account.name, "exported", detail=what)
 
+    def delete_everything(self) -> None:
+        """Delete the cohorts and models that the account owns."""
+        for shelf in (self.models, self.cohorts):
+            for entry in shelf.all():
+                if entry.mine:
+                    shelf.delete(entry.id)
+
     def audit_log(self, limit: int = -1) -> pd.DataFrame:
         if not self.account.admin:
             raise InputError("Only an administrator can read the audit log.")

@@ -38,7 +38,7 @@ def error_slot(slot_id: str) -> html.Div:
 
 
 def errors_in(slot_id: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Under `@callback`: an error leaves the outputs alone and shows in the slot until a success."""
+    """Under `@callback`: an error changes no output, and shows in the slot until a success."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         @wraps(function)

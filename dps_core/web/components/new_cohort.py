@@ -1,0 +1,58 @@
+"""The two ways to get a cohort: upload one, or simulate one."""
+
+from collections.abc import Callable
+
+import dash_mantine_components as dmc
+from dash import Input, Output, callback
+from dash.exceptions import PreventUpdate
+
+import dps_core
+from dps_core.cohort.cohort import Cohort
+from dps_core.web.components.layout import note
+from dps_core.web.components.links import go_to
+from dps_core.web.components.uploads import drop_zone
+from dps_core.web.context import workspace
+
+_DEMOS = {
+    "dps": "Shaped like the cohort of the Disease Progression Score paper: seven markers, from "
+    "normal ageing to dementia.",
+    "dot": "Shaped like the cohort of the Disease Onset Time paper: CDR-SOB in slow and fast "
+    "progressors.",
+}
+
+
+def new_cohort() -> dmc.Grid:
+    hint = (
+        "Or drop it here: CSV, Excel, Parquet, SAS, SPSS or Stata, up to 1 GB, as your study "
+        "exported it. You confirm its columns next."
+    )
+    demos = [dmc.Text("No data at hand? Try a simulated cohort.", fw=600, size="sm")]
+    for kind, description in _DEMOS.items():
+        button = dmc.Button(
+            f"Simulate a {kind.upper()} cohort", id=f"demo-{kind}", variant="default"
+        )
+        demos.append(dmc.Stack([button, note(description)], gap=4, align="flex-start"))  # type: ignore[arg-type]
+    return dmc.Grid(
+        [
+            dmc.GridCol(drop_zone("cohort", "Upload a cohort", hint), span=7, display="grid"),
+            dmc.GridCol(dmc.Stack(demos, gap="sm"), span=5),
+        ],
+    )
+
+
+def _offer_demo(kind: str) -> None:
+    @callback(
+        Input(f"demo-{kind}", "n_clicks"),
+        running=[(Output(f"demo-{kind}", "loading"), True, False)],
+        prevent_initial_call=True,
+    )
+    def add_demo(clicks: int | None) -> None:
+        if not clicks:
+            raise PreventUpdate
+        simulate: Callable[[], Cohort] = getattr(dps_core, f"simulate_{kind}_cohort")
+        cohort_id = workspace().cohorts.add(simulate(), f"Simulated {kind.upper()} cohort")
+        go_to(f"/cohorts/{cohort_id}/fit-{kind}")
+
+
+for _kind in _DEMOS:
+    _offer_demo(_kind)
