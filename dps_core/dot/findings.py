@@ -1,0 +1,92 @@
+"""What the data do not determine, and whether the fit is good enough to stage patients."""
+
+import numpy as np
+
+from dps_core.dot.likelihood import PENALTY_SD, Maximum
+from dps_core.dot.study import Study
+from dps_core.dot.uncertainty import Uncertainty
+
+MIN_FOLLOW_UP = 1.0
+"""Years. In less, the placebo term and the disease pull on the same few points."""
+
+_MIN_WORSENING = 3.0  # standard errors
+_ILL_CONDITIONED = 1000
+_FEW_PATIENTS = 50
+
+
+def why_no_course(study: Study) -> str | None:
+    """Why these data cannot show the course of a disease, whatever is fitted to them."""
+    score, longest = study.scale.name, float(np.quantile(study.follow_up, 0.9))
+    if longest < MIN_FOLLOW_UP:
+        return (
+            f"Nine patients in ten were followed for no more than {longest * 52.18:.0f} weeks. "
+            f"That is too short to tell the course of {score} from a placebo effect, or to trace "
+            "it back over years: the onset, the rates and the classes are not identified."
+        )
+    changes = study.yearly_changes
+    ranks = changes.abs().rank() * np.sign(changes)  # Wilcoxon's, which one wild slope cannot sway
+    if ranks.sum() <= _MIN_WORSENING * np.sqrt((ranks**2).sum()) * min(len(ranks) / 15, 1):
+        return (
+            f"{score} does not worsen with time in these patients, so the data do not support a "
+            "progression model: the onset, the rates and the classes are not identified."
+        )
+    return None
+
+
+def uncertainty_of(maximum: Maximum, has_course: bool) -> Uncertainty:
+    """A parameter is not identified if its standard error is half a large step, for a log, or one."""
+    likelihood = maximum.likelihood
+    # No direction is flatter than the penalty alone makes it.
+    values, vectors = np.linalg.eigh(maximum.information())
+    scaled = (vectors / np.maximum(values, PENALTY_SD**-2)) @ vectors.T
+    scales = {each.name: each.scale for each in maximum.population.parameters}
+    unidentified = [
+        name
+        for name, error in zip(likelihood.free_names, np.sqrt(np.diag(scaled)), strict=True)
+        if error > (0.5 if scales[name] == "log" and name != "onset" else 1.0)
+        or not (has_course or name == "residual_sd")
+    ]
+    covariance = (scaled + scaled.T) / 2 * np.outer(likelihood.units, likelihood.units)
+    return Uncertainty(
+        free=likelihood.free_names, covariance=covariance.tolist(), unidentified=unidentified
+    )
+
+
+def why_not_for_staging(uncertainty: Uncertainty) -> str | None:
+    if {"fast_rate", "acceleration"} <= set(uncertainty.unidentified):
+        return "The data identify neither the rate of progression nor its acceleration."
+    if "onset" in uncertainty.unidentified:
+        return "The data do not identify the onset: its standard error is several years."
+    return None
+
+
+def findings_of(maximum: Maximum, uncertainty: Uncertainty, p_slow: np.ndarray) -> list[str]:
+    population, findings = maximum.population, []
+    values, count = population.values, len(p_slow)
+    if uncertainty.unidentified:
+        findings.append(
+            f"Not identified by these data, so not reported: {', '.join(uncertainty.unidentified)}."
+            " Consider fixing them, or switching off their part of the model."
+        )
+    if count < _FEW_PATIENTS:
+        findings.append(f"With {count} patients, standard errors are rough. Use the bootstrap.")
+    if "baseline_logit" in uncertainty.free:
+        level = float(population.scale.exact(np.array(-values["baseline_logit"])))
+        findings.append(
+            f"The score before onset was estimated, as {level:.3g}, and not fixed by the paper's "
+            "convention. Onset is when the score leaves that level."
+        )
+    if population.has_mixture and min(p_slow.sum(), count - p_slow.sum()) < max(5, 0.03 * count):
+        findings.append(
+            "Nearly all patients fall in one class. Consider switching off the mixture."
+        )
+    elif population.has_mixture and np.minimum(p_slow, 1 - p_slow).mean() > 0.25:
+        findings.append("Slow and fast progressors are poorly separated: most could be either.")
+    if population.has_mixture and values["slow_rate"] > values["fast_rate"]:
+        findings.append("The two classes start at the same rate; only acceleration parts them.")
+    if uncertainty.condition_number > _ILL_CONDITIONED:
+        findings.append(
+            f"The condition number is over {_ILL_CONDITIONED:,}: some estimates trade off against "
+            "each other, and mean little one by one."
+        )
+    return findings

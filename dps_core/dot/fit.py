@@ -1,0 +1,136 @@
+"""Fit the Disease Onset Time model to a cohort."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.dot import covariates, findings
+from dps_core.dot.bootstrap import bootstrap_of, check_replicates
+from dps_core.dot.entry_distribution import EntryDistribution
+from dps_core.dot.estimation import estimate, likelihood_at
+from dps_core.dot.individuals import Individuals
+from dps_core.dot.likelihood import Maximum
+from dps_core.dot.model import DotModel
+from dps_core.dot.options import DotOptions
+from dps_core.dot.published import HIPPOCAMPAL_RATIO
+from dps_core.dot.search import search
+from dps_core.dot.search_step import SearchStep
+from dps_core.dot.study import Study, prepare
+from dps_core.errors import InputError
+from dps_core.model.provenance import Convergence, Provenance
+from dps_core.model.summary import CohortSummary
+from dps_core.progress import Progress, portion, silent
+
+
+def fit_dot(
+    cohort: Cohort,
+    *,
+    bootstrap: int = 0,
+    seed: int = 0,
+    progress: Progress = silent,
+    **options: Any,
+) -> DotModel:
+    """Fit by marginal likelihood. `options` are the fields of `DotOptions`.
+
+    With none, a cohort that has CDRSB, ADAS11, MMSE, FAQ and RHPNM gets the paper's final model.
+    """
+    chosen = DotOptions.checked(options)
+    if bootstrap:
+        check_replicates(bootstrap)
+    if seed < 0:
+        raise InputError("The seed must not be negative.")
+    fitting = portion(progress, 0, 0.2 if bootstrap else 1)
+    fitting(0, "Preparing the data")
+    study = prepare(cohort, chosen)
+    effects, notes = covariates.chosen_effects(study, chosen)
+    searching = chosen.covariate_model == "search"
+    maximum = estimate(study, effects, chosen, portion(fitting, 0, 0.15 if searching else 0.5))
+    steps: tuple[SearchStep, ...] = ()
+    if searching:
+        names, targets = covariates.candidates(study, chosen), covariates.targets(chosen)
+        maximum, steps = search(maximum.refined(), names, targets, portion(fitting, 0.15, 0.85))
+    maximum = maximum.refined(portion(fitting, 0.85 if searching else 0.5, 0.9))
+    fitting(0.9, "Standard errors")
+    provenance = Provenance.of(cohort, chosen.model_dump(mode="json", exclude_defaults=True), seed)
+    provenance = provenance.model_copy(update={"exclusions": study.cohort.exclusions})
+    model = _model(maximum, provenance, notes, steps)
+    if bootstrap:
+        return bootstrap_dot(model, cohort, bootstrap, progress=portion(progress, 0.2, 1))
+    return model
+
+
+def bootstrap_dot(
+    model: DotModel, cohort: Cohort, replicates: int = 100, *, progress: Progress = silent
+) -> DotModel:
+    """`model` with a bootstrap over the patients of the `cohort` that it was fitted to."""
+    check_replicates(replicates)
+    likelihood = likelihood_at(prepare(cohort, model.options), model.population, model.uncertainty)
+    units = np.outer(likelihood.units, likelihood.units)
+    curvature = np.linalg.inv(np.array(model.uncertainty.covariance) / units)
+    found = bootstrap_of(likelihood, curvature, replicates, model.provenance.seed, progress)
+    return model.model_copy(update={"bootstrap": found})
+
+
+def _model(
+    maximum: Maximum, provenance: Provenance, notes: list[str], steps: tuple[SearchStep, ...]
+) -> DotModel:
+    study, population = maximum.likelihood.study, maximum.population
+    used = list(dict.fromkeys(effect.covariate for effect in population.effects))
+    normalisation = study.normalisation if HIPPOCAMPAL_RATIO in used else None
+    inputs = {*used, *((normalisation.volume, normalisation.head) if normalisation else ())}
+    cohort, score = study.cohort, study.scale.name
+    markers = [each for each in cohort.markers if each.name == score]
+    lower, upper = sorted((study.scale.best, study.scale.worst))
+    worsens = "up" if study.scale.sign > 0 else "down"
+    markers[0] = markers[0].model_copy(update={"lower": lower, "upper": upper, "worsens": worsens})
+    markers += [each for each in cohort.markers if each.name in inputs - {score}]
+    read = replace(
+        cohort,
+        markers=tuple(markers),
+        covariates=tuple(each for each in cohort.covariates if each.name in inputs),
+    )
+    names = ["age", *read.marker_names, *(each.name for each in read.covariates)]
+    individuals, no_course = Individuals(study, population), findings.why_no_course(study)
+    uncertainty = findings.uncertainty_of(maximum, has_course=not no_course)
+    found = findings.findings_of(maximum, uncertainty, individuals.posterior.p_slow)
+    return DotModel(
+        provenance=provenance,
+        convergence=Convergence(converged=maximum.converged, trace=maximum.trace),
+        markers=markers[:1],
+        entry_markers=markers[1:],
+        covariates=read.covariates,
+        cohort=_summary(read, individuals),
+        findings=(*notes, *([] if no_course else found)),
+        refusal=no_course or findings.why_not_for_staging(uncertainty),
+        population=population,
+        uncertainty=uncertainty,
+        entry_distribution=EntryDistribution.of(study.observed[names], {score: study.scale.step}),
+        normalisation=normalisation,
+        log_likelihood=maximum.log_likelihood,
+        observations=len(study.histories.scores),
+        data_steps=(
+            *study.log,
+            *([normalisation.description] if normalisation else []),
+            *_imputations(study, used),
+        ),
+        search=steps,
+    )
+
+
+def _summary(cohort: Cohort, individuals: Individuals) -> CohortSummary:
+    histories = individuals.study.histories
+    at_entry, errors = individuals.years_since_onset
+    paces = individuals.courses(individuals.people)[1][:, 0] * individuals.study.scale.span
+    years = at_entry[histories.owners] + histories.years
+    return CohortSummary.of(cohort, years, paces, errors[histories.owners])
+
+
+def _imputations(study: Study, names: list[str]) -> list[str]:
+    gaps = study.observed[names].isna().sum()
+    return [
+        f"Imputed {name} at entry for {count} patients, by the "
+        f"{'commonest category' if study.levels(name) else 'median'} of their diagnostic group."
+        for name, count in gaps[gaps > 0].items()
+    ]

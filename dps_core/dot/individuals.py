@@ -1,0 +1,74 @@
+"""The fitted patients' own estimates, from the quadrature: quick, and with no random draws."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dps_core.dot import parameters as p
+from dps_core.dot.likelihood import Likelihood, Subjects, fine_orders
+from dps_core.dot.population import Population, people_of, slow_probability
+from dps_core.dot.study import Study
+from dps_core.dot.trajectory import ENTRY_CLOCK, courses
+from dps_core.records import Floats
+
+
+@dataclass(frozen=True)
+class Individuals:
+    """Arrays have a row a patient unless they are said to have one a visit."""
+
+    study: Study
+    population: Population
+
+    @cached_property
+    def posterior(self) -> Subjects:
+        orders = fine_orders(self.population)
+        likelihood = Likelihood(self.study, self.population, frozenset(), {}, orders)
+        return likelihood.subjects(likelihood.start)
+
+    @cached_property
+    def typical(self) -> Floats:
+        return self.population.typical_at(self.study.entry)
+
+    @property
+    def slow(self) -> np.ndarray:
+        """The likelier class, given all visits."""
+        return self.posterior.p_slow > 0.5
+
+    @property
+    def p_slow_at_entry(self) -> Floats:
+        return slow_probability(self.typical)
+
+    @cached_property
+    def z(self) -> Floats:
+        """The posterior means of the three deviations, in the likelier class."""
+        return self.posterior.z_moments[np.arange(len(self.slow)), self.slow.astype(int), :3]
+
+    @cached_property
+    def people(self) -> Floats:
+        return self.people_at(self.z)
+
+    def people_at(self, z: Floats) -> Floats:
+        return people_of(self.typical[:, np.newaxis], z[:, np.newaxis], self.slow[:, np.newaxis])
+
+    @cached_property
+    def years_since_onset(self) -> tuple[Floats, Floats]:
+        """At entry: the posterior mean and SD, over both classes."""
+        chances = np.column_stack([1 - self.posterior.p_slow, self.posterior.p_slow])
+        mean, square = ((chances * self.posterior.z_moments[..., at]).sum(axis=1) for at in (0, 3))
+        spread = self.typical[:, p.ONSET_SD]
+        variance = spread**2 * np.maximum(square - mean**2, 0)
+        onset = np.exp(self.typical[:, p.ONSET] + spread * mean + variance / 2)
+        return ENTRY_CLOCK - onset, onset * np.sqrt(np.expm1(variance))
+
+    def courses(self, people: Floats) -> tuple[Floats, Floats]:
+        """What `trajectory.courses` gives, with a row a visit."""
+        histories = self.study.histories
+        return courses(people, histories.owners, histories.years, histories.years)
+
+    @property
+    def shrinkage(self) -> dict[str, float]:
+        """Of each spread: 1 − the SD of the patients' own deviations, as a share of the spread."""
+        among = {"onset_sd": self.z[:, 0], "acceleration_sd": self.z[~self.slow, 1]}
+        among["placebo_sd"] = self.z[:, 2]
+        return {name: 1 - float(z.std(ddof=1)) for name, z in among.items() if len(z) > 1}

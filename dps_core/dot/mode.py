@@ -1,0 +1,138 @@
+"""A frame around one patient's posterior within one class, in which it is nearly standard normal.
+
+Quadrature nodes and random draws are both mapped through it. It is centred on the peak, and its
+axes are stretched and skewed: a log-normal placebo term makes the posterior lopsided, most of
+all where scores sit on the floor of the scale.
+"""
+
+import math
+
+import numpy as np
+
+from dps_core.dot.lanes import CURVATURE, LANES, LOG_LIKELIHOOD, SLOPE, WEIGHT, Z, evaluate_around
+from dps_core.dot.parameters import ONSET_SD
+from dps_core.model.fastmath import inline, kernel, log
+from dps_core.records import Floats
+
+FRAME = (6, 3)
+"""A lower triangular root of the covariance, then the rows that are named below."""
+_PEAK, _SKEW, _STRETCH = 3, 4, 5
+
+# A lane costs next to nothing, so each round tries several starts or step lengths at once.
+_TRIES = 8
+_FIRST_ONSETS = np.array([0.0, -0.6, 0.6, -1.2, 1.2, -2.0, 2.0, -3.0])
+_STEPS = np.array([1.0, 1.25, 1.7, 0.8, 0.55, 0.3, 0.1, 0.02])
+_SMALLEST_GAIN = 1e-5
+_MAX_ROUNDS = 40
+_PROBE, _PROBE_ROUNDS, _MAX_SKEW, _TURN = 2.2, 2, 0.8, 2.0
+
+
+@kernel
+def find_mode(work: Floats, scores: Floats, typical: Floats, slow: bool, frame: Floats) -> float:
+    """The log posterior at its peak. `frame` receives the peak and the root."""
+    frame[:] = 0.0
+    for k in range(_TRIES):
+        work[Z * LANES + k] = _FIRST_ONSETS[k]
+        work[(Z + 1) * LANES + k] = work[(Z + 2) * LANES + k] = 0.0
+    peak = -np.inf
+    for _ in range(_MAX_ROUNDS):
+        evaluate_around(work, _TRIES, scores, typical, slow)
+        best = 0
+        for k in range(1, _TRIES):
+            if work[LOG_LIKELIHOOD * LANES + k] > work[LOG_LIKELIHOOD * LANES + best]:
+                best = k
+        if not work[LOG_LIKELIHOOD * LANES + best] > peak:
+            break
+        peak = work[LOG_LIKELIHOOD * LANES + best]
+        _take_frame(work, best, typical, frame)
+        if _propose_steps(work, best, typical, frame) < _SMALLEST_GAIN:
+            break
+    return peak
+
+
+@inline
+def _take_frame(work: Floats, lane: int, typical: Floats, frame: Floats) -> None:
+    s0, s1, s2 = typical[ONSET_SD], typical[ONSET_SD + 1], typical[ONSET_SD + 2]
+    at = CURVATURE * LANES + lane
+    # The precision's Cholesky factor from the last axis back, inverted and transposed.
+    # The prior keeps each pivot over 1.
+    a = math.sqrt(max(1.0 + s2 * s2 * work[at + 5 * LANES], 1.0))
+    b, d = s2 * s1 * work[at + 4 * LANES] / a, s2 * s0 * work[at + 3 * LANES] / a
+    c = math.sqrt(max(1.0 + s1 * s1 * work[at + 2 * LANES] - b * b, 1.0))
+    e = (s1 * s0 * work[at + LANES] - d * b) / c
+    f = math.sqrt(max(1.0 + s0 * s0 * work[at] - d * d - e * e, 1.0))
+    frame[2, 2], frame[1, 1], frame[0, 0] = 1 / a, 1 / c, 1 / f
+    frame[2, 1], frame[1, 0] = -b / (a * c), -e / (c * f)
+    frame[2, 0] = (b * e - c * d) / (a * c * f)
+    for axis in range(3):
+        frame[_PEAK, axis] = work[(Z + axis) * LANES + lane]
+
+
+@inline
+def _propose_steps(work: Floats, lane: int, typical: Floats, frame: Floats) -> float:
+    """Set the lanes along the Gauss-Newton step, and give the gain that it promises."""
+    g0 = typical[ONSET_SD] * work[SLOPE * LANES + lane] - frame[_PEAK, 0]
+    g1 = typical[ONSET_SD + 1] * work[(SLOPE + 1) * LANES + lane] - frame[_PEAK, 1]
+    g2 = typical[ONSET_SD + 2] * work[(SLOPE + 2) * LANES + lane] - frame[_PEAK, 2]
+    u0 = frame[0, 0] * g0 + frame[1, 0] * g1 + frame[2, 0] * g2
+    u1 = frame[1, 1] * g1 + frame[2, 1] * g2
+    u2 = frame[2, 2] * g2
+    for k in range(_TRIES):
+        _set_lane(work, k, frame, _STEPS[k] * u0, _STEPS[k] * u1, _STEPS[k] * u2)
+    return 0.5 * (u0 * u0 + u1 * u1 + u2 * u2)
+
+
+@kernel
+def shape_frame(
+    work: Floats, scores: Floats, typical: Floats, slow: bool, frame: Floats, peak: float
+) -> None:
+    """Stretch and skew each axis, so that the posterior falls at ±_PROBE as a normal one does."""
+    reach = np.full(6, _PROBE)
+    for _ in range(_PROBE_ROUNDS):
+        for k in range(6):
+            u = reach[k] if k % 2 else -reach[k]
+            _set_lane(work, k, frame, u * (k < 2), u * (k // 2 == 1), u * (k > 3))
+        evaluate_around(work, _TRIES, scores, typical, slow)
+        for k in range(6):
+            fall = max(peak - work[LOG_LIKELIHOOD * LANES + k], 0.2)
+            reach[k] *= max(0.5 * _PROBE**2 / fall, 0.1) ** 0.45
+    for axis in range(3):
+        below, above = reach[2 * axis], reach[2 * axis + 1]
+        skew = (above - below) / (above + below) * _PROBE / (math.hypot(_PROBE, _TURN) - _TURN)
+        frame[_SKEW, axis] = max(-_MAX_SKEW, min(skew, _MAX_SKEW))
+        frame[_STRETCH, axis] = (below + above) / (2 * _PROBE)
+
+
+@kernel
+def set_lanes(work: Floats, frame: Floats, points: Floats, start: int) -> int:
+    """Map as many `points` (4, n) as fit, from `start`, through a shaped frame; give their count.
+
+    A point's last row is its log weight, which goes to the WEIGHT row with the map's Jacobian.
+    """
+    count = min(LANES, points.shape[1] - start)
+    weights, volume = work[WEIGHT * LANES :], 0.0
+    for axis in range(3):
+        volume += math.log(frame[axis, axis] * frame[_STRETCH, axis])
+    given = points[3, start:]
+    for k in range(count):
+        weights[k] = given[k] + volume
+    for axis in range(3):
+        skew, stretch = frame[_SKEW, axis], frame[_STRETCH, axis]
+        given, row = points[axis, start:], work[(Z + axis) * LANES :]
+        for k in range(count):
+            root = math.sqrt(given[k] * given[k] + _TURN * _TURN)
+            weights[k] += log(1.0 + skew * given[k] / root)
+            row[k] = stretch * (given[k] + skew * (root - _TURN))
+    for k in range(count):
+        u0, u1, u2 = work[Z * LANES + k], work[(Z + 1) * LANES + k], work[(Z + 2) * LANES + k]
+        _set_lane(work, k, frame, u0, u1, u2)
+    return count
+
+
+@inline
+def _set_lane(work: Floats, lane: int, frame: Floats, u0: float, u1: float, u2: float) -> None:
+    work[Z * LANES + lane] = frame[_PEAK, 0] + frame[0, 0] * u0
+    work[(Z + 1) * LANES + lane] = frame[_PEAK, 1] + frame[1, 0] * u0 + frame[1, 1] * u1
+    work[(Z + 2) * LANES + lane] = (
+        frame[_PEAK, 2] + frame[2, 0] * u0 + frame[2, 1] * u1 + frame[2, 2] * u2
+    )

@@ -1,0 +1,218 @@
+"""A fitted Disease Onset Time model: its file, and what it says about patients."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import model_validator
+
+from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort
+from dps_core.dot import parameters as p
+from dps_core.dot.effects import design
+from dps_core.dot.entry_distribution import EntryDistribution
+from dps_core.dot.hippocampus import Normalisation
+from dps_core.dot.histories import Histories
+from dps_core.dot.options import DotOptions
+from dps_core.dot.population import Population, draw_people, slow_probability
+from dps_core.dot.published import HIPPOCAMPAL_RATIO
+from dps_core.dot.sampling import DRAWS, PROPOSALS, even_normals, posterior, proposals
+from dps_core.dot.search_step import SearchStep
+from dps_core.dot.trajectory import DOT, ENTRY_CLOCK, SIGMA, courses
+from dps_core.dot.uncertainty import Bootstrap, Uncertainty
+from dps_core.model.base import SUFFIXES, Paths, ProgressionModel, quantiles_of
+from dps_core.records import Floats, Ints
+
+_BATCH = 100
+
+
+class DotModel(ProgressionModel):
+    title: ClassVar[str] = "Disease Onset Time"
+    score_column: ClassVar[str] = "years_since_onset"
+    score_label: ClassVar[str] = "Years since onset"
+    pace_label: ClassVar[str] = "Worsening (points a year)"
+
+    kind: Literal["dot"] = "dot"
+    population: Population
+    uncertainty: Uncertainty
+    entry_distribution: EntryDistribution
+    normalisation: Normalisation | None = None
+    log_likelihood: float
+    observations: int  # the scores in the likelihood
+    data_steps: tuple[str, ...] = ()
+    search: tuple[SearchStep, ...] = ()
+    bootstrap: Bootstrap | None = None
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        inputs = {"age", *(each.name for each in self.markers + self.entry_markers)}
+        inputs |= {each.name for each in self.covariates}
+        needed = {self.population.scale.name, *(e.covariate for e in self.population.effects)}
+        if self.normalisation:
+            needed -= {HIPPOCAMPAL_RATIO}
+            needed |= {self.normalisation.volume, self.normalisation.head}
+        if not needed <= inputs == set(self.entry_distribution.names):
+            raise ValueError("the covariates do not match the model's effects")
+        if self.marker_names != [self.population.scale.name]:
+            raise ValueError("the marker is not the model's scale")
+        if not set(self.uncertainty.free) <= set(self.population.names):
+            raise ValueError("the covariance names an unknown parameter")
+        DotOptions.model_validate(self.provenance.options)
+        return self
+
+    @property
+    def options(self) -> DotOptions:
+        return DotOptions.model_validate(self.provenance.options)
+
+    @property
+    def ofv(self) -> float:
+        return -2 * self.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        return self.ofv + 2 * len(self.uncertainty.free)
+
+    @property
+    def bic(self) -> float:
+        return self.ofv + float(np.log(self.cohort.subjects)) * len(self.uncertainty.free)
+
+    def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
+        """`p_slow` and `years_since_onset` use all visits; `_at_visit` none that is later."""
+        histories, entry = self._read(cohort)
+        owners, count = histories.owners, len(histories.subjects)
+        # A case for each visit, with the scores up to it; then one a subject, with none.
+        patients = np.append(owners, np.arange(count))
+        ends = np.append(np.cumsum(histories.counted), histories.bounds[:-1])
+        cases = np.column_stack([patients, histories.bounds[patients], ends])
+        cases, case_of = np.unique(cases, axis=0, return_inverse=True)
+        at_entry, p_slow = np.empty((len(cases), len(SUFFIXES))), np.empty(len(cases))
+        for rows, people, slow in self._posteriors(histories, entry, cases, in_study):
+            at_entry[rows] = quantiles_of(ENTRY_CLOCK - people[:, DOT], list(SUFFIXES.values()))
+            p_slow[rows] = slow
+        so_far, unseen = case_of[: len(owners)], case_of[len(owners) :][owners]
+        whole = so_far[np.searchsorted(owners, owners, side="right") - 1]
+        entered = np.where(histories.years >= 0, 1.0, np.nan)
+        years = {
+            self.score_column + suffix: at_entry[whole, column] + histories.years
+            for column, suffix in enumerate(SUFFIXES)
+        }
+        blanks = [", ".join(entry.columns[row]) for row in entry.isna().to_numpy()]
+        return cohort.visits[["subject", "age"]].assign(
+            p_slow=p_slow[whole],
+            **years,
+            years_since_onset_at_visit=(at_entry[so_far, 0] + histories.years) * entered,
+            p_slow_at_visit=p_slow[so_far] * entered,
+            p_slow_at_entry=p_slow[unseen],
+            integrated_over=np.array(blanks, dtype=str)[owners],
+        )
+
+    def paths(self, cohort: Cohort, at: pd.DataFrame, *, in_study: bool = True) -> Paths:
+        """Outside a study, past visits too are read as having had no placebo effect."""
+        histories, entry = self._read(cohort)
+        owners, bounds = histories.subjects.get_indexer(at["subject"]), histories.bounds
+        cases = np.column_stack([np.arange(len(entry)), bounds[:-1], bounds[1:]])
+        years = at["age"].to_numpy(float) - np.append(entry["age"], np.nan)[owners]
+        score, pace, logits, noisy = np.full((4, len(at), DRAWS), np.nan)
+        for batch, people, _ in self._posteriors(histories, entry, cases, in_study):
+            rows = np.flatnonzero((owners >= batch.start) & (owners < batch.stop))
+            own, times = owners[rows] - batch.start, years[rows]
+            logits[rows], pace[rows] = courses(people, own, times, times)
+            noisy[rows] = logits[rows] + people[own, SIGMA] * _noise(times)
+            score[rows] = ENTRY_CLOCK - people[own, DOT] + times[:, np.newaxis]
+        scale = self.population.scale
+        expected, measured = scale.exact(logits), scale.rounded(scale.exact(noisy))
+        return Paths(score, pace * scale.span, expected[:, np.newaxis], measured[:, np.newaxis])
+
+    def simulate(
+        self,
+        subjects: int,
+        years: Floats,
+        *,
+        slowing: float = 0.0,
+        shift: float = 0.0,
+        seed: int = 0,
+        parameter_seed: int | None = None,
+    ) -> Cohort:
+        """The first score is the entry covariate itself. `visits` also has `true_slow`."""
+        random, population = np.random.default_rng(seed), self.population
+        inputs, links = self.entry_distribution, population.links
+        if parameter_seed is not None:
+            shape = (1, len(self.uncertainty.free))
+            normals = np.random.default_rng(parameter_seed).standard_normal(shape)
+            links = self.uncertainty.draw(population, normals)[0]
+        entry = inputs.draw(random.standard_normal((subjects, len(inputs.names))))
+        people, slow = draw_people(population.typical(links, self._terms(entry)), 1, random)
+        people, years = np.ascontiguousarray(people.T), np.asarray(years, dtype=float)
+        ill_for = years * (1 - slowing) - shift * (years > 0)
+        logits = courses(people, np.zeros(len(years), dtype=int), ill_for, years)[0]
+        logits += people[0, SIGMA] * random.standard_normal(logits.shape)
+        scale = population.scale
+        scores = scale.rounded(scale.exact(logits))
+        scores[years == 0] = entry[scale.name]
+        owners, since = np.repeat(np.arange(subjects), len(years)), np.tile(years, subjects)
+        names = pd.Index([f"{SIMULATED_PREFIX}{number + 1:06d}" for number in range(subjects)])
+        visits = {
+            "subject": names[owners],
+            "age": entry["age"][owners] + since,
+            scale.name: scores.T.ravel(),
+        }
+        for marker in self.entry_markers:
+            visits[marker.name] = np.where(since == 0, entry[marker.name][owners], np.nan)
+        for each in self.covariates:
+            values = entry[each.name][owners]
+            visits[each.name] = pd.Index(each.levels)[values.astype(int)] if each.levels else values
+        visits["true_score"] = (ENTRY_CLOCK - people[0, DOT, :, np.newaxis] + ill_for).ravel()
+        visits["true_slow"] = slow[owners, 0]
+        return Cohort(
+            pd.DataFrame(visits),
+            self.markers + self.entry_markers,
+            self.covariates,
+            time_is_age=self.cohort.time_is_age,
+        )
+
+    def p_slow_at_entry(self, entry: pd.DataFrame) -> Floats:
+        """From a table of entry values alone, at the estimates. Blanks are integrated over."""
+        links, chances = self.population.links, np.empty(len(entry))
+        for start in range(0, len(entry), _BATCH):
+            terms = self._completed_terms(entry.iloc[start : start + _BATCH])
+            typical = self.population.typical(links, terms)
+            chances[start : start + _BATCH] = slow_probability(typical).mean(axis=1)
+        return chances
+
+    def _read(self, cohort: Cohort) -> tuple[Histories, pd.DataFrame]:
+        histories = Histories.of(cohort, self.population.scale, self.options.count_entry)
+        return histories, histories.entry(cohort).reindex(columns=self.entry_distribution.names)
+
+    def _terms(self, entry: dict[str, Floats]) -> Floats:
+        if self.normalisation:
+            entry = {**entry, HIPPOCAMPAL_RATIO: self.normalisation.ratio(entry)}
+        return design(self.population.effects, entry)
+
+    def _completed_terms(self, entry: pd.DataFrame) -> Floats:
+        """(patients, draws or 1, effects)."""
+        names = self.entry_distribution.names
+        normals = even_normals(PROPOSALS, len(names), 3)
+        return self._terms(self.entry_distribution.completed(entry[names].to_numpy(), normals))
+
+    def _posteriors(
+        self, histories: Histories, entry: pd.DataFrame, cases: Ints, in_study: bool
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """What `sampling.posterior` gives, a few patients at a time. `cases` are by patient."""
+        population, free = self.population, len(self.uncertainty.free)
+        centre = population.links
+        links = self.uncertainty.draw(population, even_normals(PROPOSALS, free, 4))
+        if not in_study:
+            centre[p.PLACEBO] = links[:, p.PLACEBO] = -p.IMPOSSIBLE
+        plain = population.typical(links, np.zeros(len(population.effects)))
+        for start in range(0, len(entry), _BATCH):
+            terms = self._completed_terms(entry.iloc[start : start + _BATCH])
+            rows = slice(*np.searchsorted(cases[:, 0], [start, start + _BATCH]))
+            centres = population.typical(centre, terms.mean(axis=1))
+            own, shifts = cases[rows] - [start, 0, 0], population.shifts(links, terms)
+            yield rows, *posterior(histories.scores, own, centres, plain, shifts, proposals())
+
+
+def _noise(years: Floats) -> Floats:
+    """Standard normal draws for each time, which depend on that time alone."""
+    turns = np.round(years * 1e4).astype(np.int64) % 997 * 389
+    return even_normals(DRAWS, 1, 5)[(turns[:, np.newaxis] + np.arange(DRAWS)) % DRAWS, 0]

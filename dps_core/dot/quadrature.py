@@ -1,0 +1,151 @@
+"""Each patient's marginal likelihood by adaptive Gauss-Hermite quadrature, with its gradient.
+
+By Fisher's identity the gradient is the posterior mean of the gradient at given deviations, so
+the nodes that give the likelihood give the gradient too.
+"""
+
+import math
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from dps_core.dot import parameters as p
+from dps_core.dot.lanes import LANES, LOG_LIKELIHOOD, SLOPE, WEIGHT, Z, evaluate_around, new_work
+from dps_core.dot.mode import FRAME, find_mode, set_lanes, shape_frame
+from dps_core.dot.trajectory import ALPHA, BLC, DOT, KPL, PERSON, PL, RATE, SIGMA
+from dps_core.model.fastmath import exp, inline, kernel
+from dps_core.records import Floats, Ints
+
+NEGLIGIBLE = 25.0
+"""A class whose approximate log-likelihood is this far below the other's is not integrated."""
+
+# What is averaged over a class's posterior: each slope, the first three times z, z, and z².
+_TIMES_Z = PERSON
+_MEAN = _TIMES_Z + 3
+_MOMENTS = _MEAN + 6
+
+
+@cache
+def grid(*orders: int) -> Floats:
+    """Rows of three coordinates and a log weight, for an integrand that has its own density."""
+    axes = []
+    for order in orders:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+        axes.append(list(zip(nodes, np.log(weights / weights.sum()), strict=True)))
+    cube = np.array(list(product(*axes)))
+    nodes, log_weights = cube[..., 0], cube[..., 1].sum(axis=1)
+    # Most of a cube's nodes are in its corners, where they weigh nothing.
+    kept = log_weights > log_weights.max() - 4 - max(orders)
+    log_weights = log_weights - np.log(np.exp(log_weights[kept]).sum())
+    return np.vstack([nodes.T, log_weights + 0.5 * (nodes**2).sum(axis=1)])[:, kept].copy()
+
+
+@kernel
+def marginal(
+    scores: Floats, bounds: Ints, typical: Floats, fast_grid: Floats, slow_grid: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each patient: log-likelihood, its gradient in `typical`, P(slow), and z's moments.
+
+    Patient i has `scores[bounds[i]:bounds[i + 1]]`. The moments are (patients, class, 6): the
+    means of z and of z², in the fast class and in the slow one.
+    """
+    count = len(typical)
+    values, gradients = np.empty(count), np.zeros(typical.shape)
+    p_slow, z_moments = np.empty(count), np.zeros((count, 2, 6))
+    work, frames, moments = new_work(), np.empty((2, *FRAME)), np.empty((2, _MOMENTS))
+    priors, rough, exact = np.empty(2), np.empty(2), np.empty(2)
+    for i in range(count):
+        own, row = scores[bounds[i] : bounds[i + 1]], typical[i]
+        priors[0], priors[1] = log_class_priors(row[p.SLOW_SHARE])
+        for c in range(2):
+            rough[c] = -np.inf
+            if priors[c] > -p.IMPOSSIBLE / 2:
+                rough[c] = priors[c] + find_mode(work, own, row, c == 1, frames[c])
+        moments[:] = 0.0
+        for c in range(2):
+            exact[c] = -np.inf
+            if rough[c] > rough[1 - c] - NEGLIGIBLE:
+                nodes = slow_grid if c == 1 else fast_grid
+                shape_frame(work, own, row, c == 1, frames[c], rough[c] - priors[c])
+                exact[c] = priors[c] + _integrate(
+                    work, own, row, c == 1, frames[c], nodes, moments[c]
+                )
+        values[i] = np.logaddexp(exact[0], exact[1])
+        p_slow[i] = math.exp(exact[1] - values[i])
+        gradients[i, p.SLOW_SHARE] = p_slow[i] - math.exp(priors[1])
+        _add_gradient(gradients[i], moments[0], 1.0 - p_slow[i], p.FAST_RATE)
+        _add_gradient(gradients[i], moments[1], p_slow[i], p.SLOW_RATE)
+        for c in range(2):
+            for m in range(6):
+                z_moments[i, c, m] = moments[c, _MEAN + m]
+    return values, gradients, p_slow, z_moments
+
+
+@inline
+def log_class_priors(slow_logit: float) -> tuple[float, float]:
+    total = max(slow_logit, 0.0) + math.log1p(math.exp(-abs(slow_logit)))
+    return -total, slow_logit - total
+
+
+@kernel
+def _integrate(
+    work: Floats,
+    scores: Floats,
+    typical: Floats,
+    slow: bool,
+    frame: Floats,
+    nodes: Floats,
+    moments: Floats,
+) -> float:
+    """One class's log marginal likelihood; its posterior means are added to `moments`."""
+    total, peak = 0.0, -np.inf
+    for start in range(0, nodes.shape[1], LANES):
+        count = set_lanes(work, frame, nodes, start)
+        # Whole SIMD vectors are quicker than a remainder; the spare lanes hold an earlier z.
+        evaluate_around(work, (count + 7) // 8 * 8, scores, typical, slow)
+        earlier = peak
+        for k in range(count):
+            work[LOG_LIKELIHOOD * LANES + k] += work[WEIGHT * LANES + k]
+            peak = max(peak, work[LOG_LIKELIHOOD * LANES + k])
+        total *= math.exp(earlier - peak)
+        moments *= math.exp(earlier - peak)
+        for k in range(count):
+            work[LOG_LIKELIHOOD * LANES + k] = exp(work[LOG_LIKELIHOOD * LANES + k] - peak)
+            total += work[LOG_LIKELIHOOD * LANES + k]
+        _add_moments(work, count, moments)
+    moments /= total
+    return peak + math.log(total)
+
+
+@inline
+def _add_moments(work: Floats, count: int, moments: Floats) -> None:
+    weights = work[LOG_LIKELIHOOD * LANES :]
+    for row in range(PERSON):
+        slopes, total = work[(SLOPE + row) * LANES :], 0.0
+        for k in range(count):
+            total += weights[k] * slopes[k]
+        moments[row] += total
+    for axis in range(3):
+        slopes, z = work[(SLOPE + axis) * LANES :], work[(Z + axis) * LANES :]
+        times_z = mean = square = 0.0
+        for k in range(count):
+            times_z += weights[k] * z[k] * slopes[k]
+            mean += weights[k] * z[k]
+            square += weights[k] * z[k] * z[k]
+        moments[_TIMES_Z + axis] += times_z
+        moments[_MEAN + axis] += mean
+        moments[_MEAN + 3 + axis] += square
+
+
+@inline
+def _add_gradient(gradient: Floats, moments: Floats, weight: float, rate: int) -> None:
+    gradient[p.ONSET] += weight * moments[DOT]
+    gradient[p.ACCELERATION] += weight * moments[ALPHA]
+    gradient[p.PLACEBO] += weight * moments[PL]
+    gradient[rate] += weight * moments[RATE]
+    gradient[p.PLACEBO_RATE] += weight * moments[KPL]
+    gradient[p.BASELINE_LOGIT] += weight * moments[BLC]
+    gradient[p.RESIDUAL_SD] += weight * moments[SIGMA]
+    for axis in range(3):
+        gradient[p.ONSET_SD + axis] += weight * moments[_TIMES_Z + axis]

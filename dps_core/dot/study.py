@@ -1,0 +1,201 @@
+"""The data steps: from a cohort to the patients, scores and entry covariates that are fitted."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort, Marker
+from dps_core.dot.hippocampus import Normalisation, normalisation_for
+from dps_core.dot.histories import Histories
+from dps_core.dot.options import NO_CONTROLS, DotOptions
+from dps_core.dot.published import HIPPOCAMPAL_RATIO, SCORE
+from dps_core.dot.scale import Scale
+from dps_core.errors import InputError
+from dps_core.model.summary import stages_of
+from dps_core.records import Floats, Ints
+
+MIN_PATIENTS = 10
+MAX_MISSING = 0.2
+"""A covariate is nearly complete, and so imputed, if no more than this share is missing."""
+
+_HEALTHY = re.compile(
+    r"cn|nl|n|nc|cu|hc|smc|(healthy |normal )?controls?|healthy|(cognitively )?(normal|unimpaired)"
+    r"( cognition)?|(no|not|non|before)[ -]?(dementia|demented|diagnosed|diagnosis|onset)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    """`cohort` holds the patients who are fitted. Entry tables are as `Histories.entry` gives."""
+
+    cohort: Cohort
+    scale: Scale
+    histories: Histories
+    observed: pd.DataFrame  # the patients at entry, with their gaps
+    controls: pd.DataFrame  # the controls at entry
+    control_diagnosis: str | None
+    stages: Ints  # each patient's first diagnosis, as its place among the cohort's, or -1
+    normalisation: Normalisation | None
+    log: tuple[str, ...]
+
+    @cached_property
+    def entry(self) -> pd.DataFrame:
+        """`observed`, with each gap filled by the diagnostic group's median, or commonest level."""
+        filled = self.observed.copy()
+        for name in filled.columns[filled.isna().any() & filled.notna().any()]:
+            column = filled[name]
+            typical = (lambda x: x.mode().min()) if self.levels(name) else pd.Series.median
+            by_group = column.groupby(self.stages).transform(typical)
+            filled[name] = column.fillna(by_group).fillna(typical(column))
+        return filled
+
+    @property
+    def diagnoses(self) -> pd.Series:
+        """Each patient's first diagnosis, or "" if there is none."""
+        names = np.array([*self.cohort.diagnoses, ""])
+        return pd.Series(names[self.stages], index=self.observed.index)
+
+    @cached_property
+    def converted(self) -> np.ndarray:
+        """Whether each patient's last diagnosis is worse than the first."""
+        return (_diagnosed(self.cohort, "last") > self.stages) & (self.stages >= 0)
+
+    @property
+    def follow_up(self) -> Floats:
+        return self.histories.scores[self.histories.bounds[1:] - 1, 0]
+
+    @cached_property
+    def yearly_changes(self) -> pd.Series:
+        """Each patient's least-squares slope of the score's logit, with no model."""
+        logits = self.scale.logits(self.cohort.visits[self.scale.name].to_numpy(float))
+        table = pd.DataFrame({"years": self.histories.years, "logit": logits})
+        table = table.set_index(self.histories.owners).dropna()
+        centred = table - table.groupby(level=0).transform("mean")
+        sums = centred.mul(centred["years"], axis=0).groupby(level=0).sum()
+        return (sums["logit"] / sums["years"]).dropna()
+
+    def levels(self, name: str) -> tuple[str, ...]:
+        return next((each.levels for each in self.cohort.covariates if each.name == name), ())
+
+    def missing(self, name: str) -> float:
+        return float(self.observed[name].isna().mean())
+
+
+def prepare(cohort: Cohort, options: DotOptions) -> Study:
+    scale = _scale_of(cohort, _score_marker(cohort, options.score), options.bounds)
+    control_diagnosis = _control_diagnosis(cohort, options.controls)
+    is_control, log = _controls(cohort, control_diagnosis)
+    visits = cohort.visits
+    scored = visits[scale.name].notna().groupby(visits["subject"]).transform("sum")
+    single = ~is_control & (scored < 2)
+    if single.any():
+        count = visits["subject"][single].nunique()
+        log.append(f"Left out {count} subjects with fewer than two values of {scale.name}.")
+    patients = cohort.where(~is_control, "visits of controls").where(
+        (~single[~is_control]).reset_index(drop=True), "visits of subjects with a single score"
+    )
+    if (count := patients.visits["subject"].nunique()) < MIN_PATIENTS:
+        raise InputError(
+            f"The onset model needs {MIN_PATIENTS} patients with two or more values of "
+            f"{scale.name}, and there are {count}. {' '.join(log)}".strip()
+        )
+    histories, healthy = (
+        Histories.of(patients, scale, options.count_entry),
+        cohort.where(is_control),
+    )
+    observed, controls = (
+        histories.entry(patients),
+        Histories.of(healthy, scale, False).entry(healthy),
+    )
+    normalisation = None
+    if HIPPOCAMPAL_RATIO not in map(str.upper, observed):
+        normalisation = normalisation_for(
+            observed, controls, options.hippocampus, cohort.time_is_age
+        )
+    if normalisation:
+        observed[HIPPOCAMPAL_RATIO] = normalisation.ratio(observed)
+        controls[HIPPOCAMPAL_RATIO] = normalisation.ratio(controls)
+    stages = _diagnosed(patients, "first")
+    return Study(
+        patients,
+        scale,
+        histories,
+        observed,
+        controls,
+        control_diagnosis,
+        stages,
+        normalisation,
+        tuple(log),
+    )
+
+
+def default_score(cohort: Cohort) -> Marker | None:
+    """CDR-SOB, else the only marker, else the only bounded one."""
+    bounded = [each for each in cohort.markers if None not in (each.lower, each.upper)]
+    papers = [each for each in cohort.markers if each.name.upper() == SCORE]
+    return next((each[0] for each in (papers, cohort.markers, bounded) if len(each) == 1), None)
+
+
+def _score_marker(cohort: Cohort, name: str | None) -> Marker:
+    named = [each for each in cohort.markers if each.name == name]
+    marker = next(iter(named), None) if name else default_score(cohort)
+    if marker is None:
+        problem = f"There is no marker {name}." if name else "The onset model follows one score."
+        names = ", ".join(cohort.marker_names)
+        raise InputError(f"{problem} Choose the score (--score) among {names}.")
+    return marker
+
+
+def _scale_of(cohort: Cohort, marker: Marker, bounds: tuple[float, float] | None) -> Scale:
+    scored = cohort.visits.dropna(subset=marker.name)
+    values = scored[marker.name]
+    if bounds is None:
+        if marker.lower is None or marker.upper is None:
+            raise InputError(
+                f"The onset model needs a bounded scale, and the range of {marker.name} is not "
+                "known. Give its best and its worst possible score (--bounds BEST WORST)."
+            )
+        change = values.groupby(scored["subject"]).diff().sum()
+        rises = marker.worsens == "up" if marker.worsens else change >= 0
+        bounds = (marker.lower, marker.upper) if rises else (marker.upper, marker.lower)
+    if outside := int((~values.between(min(bounds), max(bounds))).sum()):
+        raise InputError(
+            f"{outside} values of {marker.name} lie outside {min(bounds):g} to {max(bounds):g}."
+        )
+    if values.nunique() < 2:
+        raise InputError(f"{marker.name} never changes, so there is no progression to model.")
+    return Scale.of(marker.name, *bounds, values.to_numpy(float))
+
+
+def _control_diagnosis(cohort: Cohort, chosen: str | None) -> str | None:
+    if chosen is None:
+        return next(filter(_HEALTHY.fullmatch, cohort.diagnoses[:1]), None)
+    if chosen not in (*cohort.diagnoses, NO_CONTROLS):
+        names = ", ".join((*cohort.diagnoses, NO_CONTROLS))
+        raise InputError(f"No visit has the diagnosis {chosen}. The controls are one of: {names}.")
+    return chosen if chosen in cohort.diagnoses else None
+
+
+def _controls(cohort: Cohort, diagnosis: str | None) -> tuple[pd.Series, list[str]]:
+    """Which visits are a control's. Where nearly all enter healthy, patients are those who fall ill."""
+    if diagnosis is None:
+        return pd.Series(False, index=cohort.visits.index), []
+    place = cohort.diagnoses.index(diagnosis)
+    healthy, which = _diagnosed(cohort, "first") == place, "at entry"
+    ever_ill = _diagnosed(cohort, "max") > place
+    if (~healthy).sum() < (healthy & ever_ill).sum():
+        healthy, which = healthy & ~ever_ill, "at every visit"
+    owners = pd.factorize(cohort.visits["subject"])[0]
+    log = [f"Left out {healthy.sum()} controls ({diagnosis} {which})."] if healthy.any() else []
+    return pd.Series(healthy[owners], index=cohort.visits.index), log
+
+
+def _diagnosed(cohort: Cohort, which: str) -> Ints:
+    """Each subject's "first", "last" or "max" diagnosis, as its place among the cohort's, or -1."""
+    stages = pd.Series(stages_of(cohort.visits, cohort.diagnoses))
+    by_subject = stages.where(stages >= 0).groupby(pd.factorize(cohort.visits["subject"])[0])
+    return by_subject.agg(which).fillna(-1).to_numpy(int)
