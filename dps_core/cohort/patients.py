@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dps_core.cohort.assemble import censoring_table, text_column
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.names import listed
+from dps_core.cohort.patient_rows import PatientColumns, load_patient_rows
+from dps_core.cohort.rows import Rows
+from dps_core.cohort.sources import Source
+from dps_core.cohort.store import tidy_table
+from dps_core.cohort.times import OLDEST, Times, describe_time, read_times_of
+from dps_core.cohort.visits import Visits
+from dps_core.errors import InputError
 from dps_core.records import Ints
 
 BATCH_ROWS = 500
 NO_VISITS = "There are no visits of this subject."
 NO_VALUES = "No marker has a value."
+
+_LATEST_ENTRY = 30.0  # years: a first visit later than this is an age, not a time since entry
 
 
 @dataclass(frozen=True)
@@ -65,41 +75,110 @@ def _take(cohort: Cohort, rows: Ints) -> Cohort:
 
 
 def read_patients(
-    source: str | Path | pd.DataFrame | Cohort,
+    source: Source | Cohort,
     markers: Sequence[Marker],
     covariates: Sequence[Covariate] = (),
     diagnoses: Sequence[str] = (),
     usual_ranges: Mapping[str, tuple[float, float]] | None = None,
     time_is_age: bool = True,
 ) -> Patients:
-    """The visits in `source`, with a column for each of a model's markers and covariates."""
-    cohort = source if isinstance(source, Cohort) else Cohort(_table(source), ())
+    """The visits in `source`, with a column for each of a model's markers and covariates.
+
+    A patient with a value that cannot be right is refused, and the others are kept.
+    """
     names = [marker.name for marker in markers]
-    wanted = list(dict.fromkeys(names + [covariate.name for covariate in covariates]))
-    absent = [name for name in wanted if name not in cohort.visits]
-    visits = cohort.visits.sort_values(["subject", "age"], ignore_index=True)
-    visits = visits.reindex(columns=["subject", "age", *["diagnosis"] * bool(diagnoses), *wanted])
-    visits[names] = visits[names].astype(float)
-    measured = visits[names].notna().any(axis=1).groupby(visits["subject"]).transform("any")
-    cohort = replace(
-        cohort,
-        visits=visits,
-        markers=tuple(markers),
-        covariates=tuple(covariates),
-        diagnoses=tuple(diagnoses),
-        time_is_age=time_is_age,
+    covariates = [covariate for covariate in covariates if covariate.name not in names]
+    table = tidy_table(source) if isinstance(source, Cohort) else source
+    rows, mapping = load_patient_rows(table, [*markers, *covariates])
+    times = read_times_of(rows, mapping)
+    if time_is_age and not times.are_ages:
+        raise InputError("This model needs each visit's age: add an age column, or a birth date.")
+    if mapping.time or mapping.date:
+        rows.notes.append(describe_time(mapping))
+    visits = Visits.of(rows, Times(times.years, time_is_age), mapping)
+    columns = PatientColumns(visits, mapping, markers, covariates, usual_ranges or {})
+    measured = {marker.name: columns.marker(marker) for marker in markers}
+
+    values = {"subject": text_column(rows.subjects, visits.subject), "age": visits.age}
+    values |= {"diagnosis": columns.diagnosis(diagnoses)} if diagnoses else {}
+    values |= {name: marker.values for name, marker in measured.items()}
+    values |= {covariate.name: columns.covariate(covariate) for covariate in covariates}
+    cohort = Cohort(
+        pd.DataFrame(values),
+        tuple(markers),
+        tuple(covariates),
+        tuple(diagnoses),
+        censoring_table(measured),
+        source.name if isinstance(source, Cohort) else "",
+        time_is_age,
     )
-    refused = visits.loc[~measured, ["subject", "age"]].assign(reason=NO_VALUES)
-    notes = (f"Absent, so counted as blank: {', '.join(absent)}.",) if absent else ()
-    return Patients(cohort.where(measured), refused, notes)
+    seen = ~np.isnan([marker.values for marker in measured.values()]).all(axis=0)
+    reasons = _reasons(visits, seen, time_is_age)
+    stageable = np.flatnonzero(reasons[visits.subject] == "")
+    if len(stageable) < len(visits):
+        cohort = _take(cohort, stageable)
+    if columns.absent:
+        rows.notes.append(f"Absent, so counted as blank: {listed(columns.absent, 50)}.")
+    return Patients(cohort, _refused(visits, times, reasons), tuple(rows.notes))
 
 
-def read_times(source: str | Path | pd.DataFrame) -> pd.DataFrame:
-    """The `subject` and `age` of each row of `source`, in its order."""
-    return _table(source)[["subject", "age"]].reset_index(drop=True)
+def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool) -> np.ndarray:
+    """Why each subject cannot be staged, and last, why the rows with no subject cannot."""
+    rows = visits.rows
+    faults: dict[int, dict[str, str]] = {}
+    for finding in rows.findings:
+        if not finding.fault:
+            continue
+        for cell, subject in enumerate(rows.subject[finding.rows].tolist()):
+            value = "" if finding.values is None else f" is {finding.values[cell]}"
+            place = f"{finding.column}{value}" if finding.column else "A row is unusable"
+            faults.setdefault(subject, {}).setdefault(finding.title, f"{place}: {finding.reason}.")
+    reasons = np.full(len(rows.subjects) + 1, NO_VALUES, object)
+    reasons[visits.subject[seen]] = ""
+    first = np.diff(visits.subject, prepend=-1) != 0
+    if time_is_age:
+        reasons[visits.subject[first & (visits.age == 0)]] = "The age is 0: this model needs ages."
+    else:
+        late = visits.subject[first & (visits.age > _LATEST_ENTRY)]
+        reasons[late] = "The time looks like an age, but this model counts years since entry."
+    for subject, sentences in faults.items():
+        reasons[subject] = " ".join(sentences.values())
+    return reasons
 
 
-def _table(source: str | Path | pd.DataFrame) -> pd.DataFrame:
-    if not isinstance(source, pd.DataFrame):
-        source = pd.read_csv(source, dtype={"subject": str})
-    return source.astype({"subject": str, "age": float})
+def _refused(visits: Visits, times: Times, reasons: np.ndarray) -> pd.DataFrame:
+    """A row for each visit of a refused patient, and for each row that is no visit."""
+    rows = visits.rows
+    lost = [f.rows for f in rows.findings if f.fault and f.action == "row dropped"]
+    others = np.concatenate([np.empty(0, int), *lost])
+    chosen = reasons[visits.subject] != ""
+    subjects = np.concatenate([visits.subject[chosen], rows.subject[others]])
+    return pd.DataFrame(
+        {
+            "subject": pd.array(np.append(rows.subjects, "")[subjects], "str"),
+            "age": np.concatenate([visits.age[chosen], times.years[others]]),
+            "reason": pd.array(reasons[subjects], "str"),
+        }
+    )
+
+
+def read_times(source: Source) -> pd.DataFrame:
+    """The `subject` and `age` of each row of `source`, in its order. Nothing else is read."""
+    rows, mapping = load_patient_rows(source, ())
+    if mapping.date and not (mapping.birth or mapping.baseline_date or mapping.age):
+        raise InputError("Dates alone do not say when to forecast: add an age, or a birth date.")
+    years = read_times_of(rows, mapping).years
+    _require_times(rows, years)
+    subjects = text_column(rows.subjects, rows.subject[rows.live])
+    return pd.DataFrame({"subject": subjects, "age": years[rows.live]})
+
+
+def _require_times(rows: Rows, years: np.ndarray) -> None:
+    unusable = rows.live & ~(np.abs(years) <= OLDEST)
+    for finding in rows.findings:
+        unusable[finding.rows] |= finding.fault
+    if unusable.any():
+        raise InputError(
+            "Each time to forecast needs a subject and a possible age. "
+            f"See line {listed(rows.lines[unusable], 5)} of the times."
+        )

@@ -1,37 +1,83 @@
 """From a file or a DataFrame to a Cohort."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.assemble import assemble
+from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.guess_columns import candidates, guess_columns
+from dps_core.cohort.guess_time import guess_time, time_candidates
+from dps_core.cohort.layout import guess_layout, require_layout
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.measurements import columns_behind
+from dps_core.cohort.presets import preset_named
+from dps_core.cohort.quality import report_table
+from dps_core.cohort.rows import Rows, load_rows, logical_header
+from dps_core.cohort.sources import Source, open_table, source_name
+from dps_core.cohort.table import Table
+from dps_core.progress import Progress, silent
 
-_SCALES = {"MMSE": (30, "down"), "CDRSB": (18, "up"), "FAQ": (30, "up"), "ADAS11": (70, "up")}
+
+@dataclass(frozen=True)
+class Reading:
+    cohort: Cohort
+    mapping: Mapping  # as it was used, with every guess written in
+    rows: Rows
+
+    @cached_property
+    def report(self) -> pd.DataFrame:
+        """Each dropped row, merged row and blanked cell, with its line and reason. Patient data."""
+        return report_table(self.rows.findings, self.rows.lines, self.rows.subject_of_rows)
 
 
-def read_cohort(source: str | Path | pd.DataFrame, mapping: Any = None, **roles: Any) -> Cohort:
-    """The cohort in a table with the columns subject, age, perhaps diagnosis, and markers."""
-    is_frame = isinstance(source, pd.DataFrame)
-    table = source if is_frame else pd.read_csv(source, dtype={"subject": str})
-    table = table.astype({"subject": str}).sort_values(["subject", "age"], ignore_index=True)
-    numeric = table.drop(columns=["subject", "age"]).select_dtypes("number").astype(float)
-    varies = numeric.groupby(table["subject"]).nunique().max() > 1
-    markers = []
-    for name in roles.get("markers") or varies.index[varies]:
-        upper, worsens = _SCALES.get(name, (None, None))
-        if upper and table[name].max() > 1:
-            markers.append(Marker(name=name, lower=0, upper=upper, worsens=worsens))
-        else:
-            markers.append(Marker(name=name))
-    constant = list(varies.index[~varies])
-    table[list(numeric)] = numeric
-    table[constant] = table.groupby("subject")[constant].transform("first")
-    found = set(table.get("diagnosis", ()))
-    return Cohort(
-        table,
-        tuple(markers),
-        tuple(Covariate(name=name) for name in constant),
-        tuple(label for label in ("CN", "N", "MCI", "AD", "Dementia") if label in found),
-        name="" if is_frame else Path(source).stem,
-    )
+def read_cohort(
+    source: Source, mapping: Mapping | str | Path | None = None, **roles: Any
+) -> Cohort:
+    """The cohort in a file or a DataFrame.
+
+    `roles` are fields of a Mapping, such as `subject="RID"` or `markers=["MMSE", "FAQ"]`. They
+    outrank `mapping`, which may be a mapping file. What neither states is guessed. What cannot be
+    guessed safely raises an InputError that names the field.
+    """
+    return read_with_report(source, mapping, **roles).cohort
+
+
+def read_with_report(
+    source: Source,
+    mapping: Mapping | str | Path | None = None,
+    *,
+    progress: Progress = silent,
+    **roles: Any,
+) -> Reading:
+    """As `read_cohort`, with the quality report and the mapping that was used."""
+    given = Mapping.load(mapping) if isinstance(mapping, str | Path) else mapping or Mapping()
+    given = given.outranked_by(roles)
+    progress(0.05, "Opening the file")
+    table = open_table(source, given.sheet)
+    laid_out = guess_layout(table, given)
+    progress(0.25, "Reading the columns in use")
+    rows, guessed = load_and_guess(table, laid_out)
+    progress(0.8, "Checking each visit")
+    return Reading(*assemble(rows, guessed, source_name(source)), rows)
+
+
+def load_and_guess(
+    table: Table, mapping: Mapping, limit: int | None = None
+) -> tuple[Rows, Mapping]:
+    """The rows that a laid-out mapping needs, and that mapping with their time and columns."""
+    require_layout(mapping)
+    rows = load_rows(table, mapping, _wanted(logical_header(table, mapping), mapping), limit)
+    return rows, guess_columns(rows, guess_time(rows, mapping))
+
+
+def _wanted(header: Collection[str], mapping: Mapping) -> list[str]:
+    preset = preset_named(mapping.preset)
+    names = [*(mapping.markers or ()), *mapping.ratios, *(mapping.covariates or ())]
+    if mapping.markers is None or mapping.covariates is None:
+        names += [*candidates(header, mapping), *preset.derived_covariates]
+    return [*columns_behind(names, header), *time_candidates(preset, header)]

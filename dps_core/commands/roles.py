@@ -1,12 +1,74 @@
 """The options that say what a cohort file's columns mean."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from dps_core.errors import InputError
+
+
+def _option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, show_default=False)
+
 
 def roles(
-    markers: Annotated[str | None, Option(metavar="A,B,C", help="The markers' columns.")] = None,
+    mapping: Annotated[Path | None, _option("FILE", "A saved mapping. Options outrank it.")] = None,
+    subject: Annotated[str | None, _option("COL", "The subject's ID.")] = None,
+    age: Annotated[str | None, _option("COL", "Age at the visit.")] = None,
+    diagnosis: Annotated[str | None, _option("COL", "The visit's diagnosis; '' for none.")] = None,
+    diagnoses: Annotated[str | None, _option("A,B", "From least to most affected.")] = None,
+    markers: Annotated[str | None, _option("A,B", "Columns, or ratios such as A/B.")] = None,
+    ratios: Annotated[str | None, _option("A/B,C/D", "Ratios to add to the markers.")] = None,
+    covariates: Annotated[str | None, _option("A,B", "Columns to read at entry.")] = None,
+    baseline_age: Annotated[str | None, _option("COL", "Age at baseline.")] = None,
+    age_unit: Annotated[str | None, _option("UNIT", "If ages are not in years.")] = None,
+    time: Annotated[str | None, _option("COL", "Time since baseline.")] = None,
+    time_unit: Annotated[str | None, _option("UNIT", "days, weeks, months or years.")] = None,
+    date: Annotated[str | None, _option("COL", "The visit's date, or YEAR,MONTH,DAY.")] = None,
+    birth: Annotated[str | None, _option("COL", "The birth date, or YEAR,MONTH.")] = None,
+    date_order: Annotated[str | None, _option("ORDER", "day-first or month-first.")] = None,
+    visit: Annotated[str | None, _option("COL", "A label shared by a visit's rows.")] = None,
+    onset_age: Annotated[str | None, _option("COL", "Derive the diagnosis from it.")] = None,
+    onset_flag: Annotated[str | None, _option("COL", "1 if ever diagnosed, else 0.")] = None,
+    shape: Annotated[str | None, _option("ROWS", "visits, measurements or subjects.")] = None,
+    parameter: Annotated[str | None, _option("COL", "What a row measures.")] = None,
+    value: Annotated[str | None, _option("COL", "A measurement's result.")] = None,
+    preset: Annotated[str | None, _option("NAME", "The study; generic for none.")] = None,
+    sheet: Annotated[str | None, _option("NAME", "A sheet, or a file in a zip.")] = None,
+    decimal: Annotated[str | None, _option("MARK", "A point or a comma.")] = None,
+    missing: Annotated[list[str] | None, _option("[COL=]A,B", "Codes for no value.")] = None,
+    blank_text: Annotated[bool, Option("--blank-text", help="Blank the text in markers.")] = False,
+    keep: Annotated[list[str] | None, _option("FILTER", "Such as SITE=1|2 or AGE>=60.")] = None,
+    floor: Annotated[list[str] | None, _option("COL=N", "A marker's lowest value.")] = None,
+    ceiling: Annotated[list[str] | None, _option("COL=N", "A marker's highest value.")] = None,
+    log: Annotated[str | None, _option("A,B", "Markers to model as logarithms.")] = None,
 ) -> dict[str, Any]:
     """Keyword arguments for `read_cohort`."""
-    return {"markers": markers.split(",")} if markers else {}
+    given = {role: stated for role, stated in locals().items() if stated not in (None, False)}
+    for role in ("floor", "ceiling", "log"):
+        given.pop(role, None)
+    if missing:
+        given["missing"] = _codes(missing)
+    if floor or ceiling or log:
+        given["settings"] = _settings(floor or [], ceiling or [], log or "")
+    return given
+
+
+def _codes(options: list[str]) -> dict[str, list[str]]:
+    codes: dict[str, list[str]] = {}
+    for option in options:
+        column, _, listed = option.rpartition("=")
+        codes.setdefault(column or "*", []).extend(filter(None, listed.split(",")))
+    return codes
+
+
+def _settings(floors: list[str], ceilings: list[str], logs: str) -> dict[str, dict[str, Any]]:
+    settings: dict[str, dict[str, Any]] = {name: {"log": True} for name in logs.split(",") if name}
+    for field, options in (("lower", floors), ("upper", ceilings)):
+        for option in options:
+            column, _, number = option.rpartition("=")
+            if not column:
+                raise InputError(f'Give a floor or a ceiling as COLUMN=NUMBER, not "{option}".')
+            settings.setdefault(column, {})[field] = number
+    return settings

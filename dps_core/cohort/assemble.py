@@ -1,0 +1,228 @@
+"""From rows and a complete mapping to a Cohort."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort import diagnoses, quality
+from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.derived import ingredients
+from dps_core.cohort.guess_columns import MOST_LEVELS, guess_codes
+from dps_core.cohort.layout import column_named
+from dps_core.cohort.mapping import Mapping, Question
+from dps_core.cohort.measurements import Measurements, columns_behind
+from dps_core.cohort.names import find, is_identifying, listed
+from dps_core.cohort.rows import Rows
+from dps_core.cohort.times import Times, describe_time, read_times_of
+from dps_core.cohort.visits import Measured, Visits
+from dps_core.errors import InputError
+from dps_core.records import Floats
+
+_RESERVED = ("subject", "age", "diagnosis")
+
+
+def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
+    """The cohort, and the mapping with what only the values could tell."""
+    mapping = _with_checked_names(rows, mapping)
+    times = _times(rows, mapping)
+    visits = Visits.of(rows, times, mapping)
+    _require_visits(visits, mapping)
+    measurements = Measurements(visits, mapping)
+    markers = _markers(measurements, mapping.markers or ())
+    covariates = _covariates(measurements, mapping.covariates or ())
+    _require_numbers(rows, mapping)
+    _require_markers(visits, mapping, markers)
+    order, diagnosis = _diagnoses(visits, mapping, [values for values, _ in markers.values()])
+
+    table = {"subject": text_column(_ids(rows, mapping), visits.subject), "age": visits.age}
+    table |= {"diagnosis": diagnosis} if order else {}
+    table |= {marker.name: measured.values for marker, measured in markers.items()}
+    table |= {covariate.name: values for covariate, values in covariates.items()}
+    cohort = Cohort(
+        pd.DataFrame(table),
+        tuple(markers),
+        tuple(covariates),
+        tuple(order),
+        censoring_table({marker.name: measured for marker, measured in markers.items()}),
+        name,
+        times.are_ages,
+        quality.exclusions(rows.findings),
+        (*rows.notes, *quality.warnings(rows.findings, rows.lines)),
+    )
+    return cohort, mapping.changed(diagnoses=order)
+
+
+def text_column(labels: Sequence[str], positions: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    """The label at each position, and a blank where that is NaN."""
+    return pd.array(labels, "str").take(
+        np.nan_to_num(positions, nan=-1).astype(int), allow_fill=True
+    )
+
+
+def censoring_table(markers: dict[str, Measured]) -> pd.DataFrame:
+    return pd.DataFrame({name: sides for name, (_, sides) in markers.items() if sides.any()})
+
+
+def _with_checked_names(rows: Rows, mapping: Mapping) -> Mapping:
+    available = list(dict.fromkeys([*rows.columns, *mapping.header]))
+
+    def checked(name: str, field: str) -> str:
+        derived = not find(name, rows.columns) and ingredients(name, rows.columns)
+        name = name if derived else find(name, rows.columns) or column_named(name, available, field)
+        if any(map(is_identifying, derived or [name])):
+            raise Question(f"{name} identifies a person, so it cannot be modelled.", field)
+        if name in (*_RESERVED, mapping.subject) or not (derived or name in rows.columns):
+            raise Question(f"{name} has another role, so it cannot be among the {field}.", field)
+        return name
+
+    markers = [checked(name, "markers") for name in mapping.markers or ()]
+    covariates = [checked(name, "covariates") for name in mapping.covariates or ()]
+    for name in mapping.settings:
+        column_named(name, [*available, *markers, *covariates], "")
+    for name in set(mapping.missing) - {"*"}:
+        column_named(name, available, "missing")
+    mapping = mapping.changed(
+        markers=markers, covariates=[c for c in covariates if c not in markers]
+    )
+    return guess_codes(rows, mapping, dict.fromkeys(columns_behind(markers, rows.columns)))
+
+
+def _times(rows: Rows, mapping: Mapping) -> Times:
+    times = read_times_of(rows, mapping)
+    if mapping.time or mapping.date:
+        rows.notes.append(describe_time(mapping))
+        return times
+    first = pd.Series(times.years).groupby(rows.subject).min()
+    if (first.abs() < 0.25).mean() > 0.5:
+        rows.notes.append("Ages start at 0, so they are taken for years since entry.")
+        return Times(times.years, are_ages=False)
+    return times
+
+
+def _require_visits(visits: Visits, mapping: Mapping) -> None:
+    rows = visits.rows
+    timed = np.count_nonzero(visits.of_row >= 0)
+    if not rows.live.any():
+        reasons = listed(dict.fromkeys(finding.reason for finding in rows.findings))
+        raise InputError(f"No row is left: {reasons}.")
+    if timed < rows.live.sum() / 4:
+        line = rows.lines[rows.live & (visits.of_row < 0)][0]
+        field = "time_unit" if mapping.time else "date" if mapping.date else "age_unit"
+        raise Question(
+            f"Most rows, such as line {line}, have no time or an impossible one. "
+            f"{describe_time(mapping)} Is that the right column and unit?",
+            field,
+        )
+
+
+def _markers(measurements: Measurements, names: Sequence[str]) -> dict[Marker, Measured]:
+    markers = dict(map(measurements.of, names))
+    useful = {marker: measured for marker, measured in markers.items() if _varies(measured.values)}
+    if left_out := [marker.name for marker in markers if marker not in useful]:
+        measurements.visits.rows.notes.append(
+            f"Left out, as empty or constant: {listed(left_out, 30)}."
+        )
+    return useful
+
+
+def _covariates(measurements: Measurements, names: Sequence[str]) -> dict[Covariate, object]:
+    rows, covariates, left_out = measurements.visits.rows, dict[Covariate, object](), []
+    for name in names:
+        if _is_category(rows, name):
+            levels, values = measurements.level_at_entry(name)
+            if len(levels) > MOST_LEVELS:
+                problem = f"{name} has {len(levels)} categories, more than {MOST_LEVELS}."
+                raise Question(problem, "covariates")
+            present = [levels[int(i)] for i in np.unique(values[~np.isnan(values)])]
+            covariate, column = Covariate(name=name, levels=present), text_column(levels, values)
+        else:
+            scale, values = measurements.number_at_entry(name)
+            covariate, column = Covariate(name=name, label=scale.label, unit=scale.unit), values
+        if _varies(values):
+            covariates[covariate] = column
+        else:
+            left_out.append(name)
+    if left_out:
+        rows.notes.append(f"Left out, as blank or the same for everyone: {listed(left_out, 30)}.")
+    return covariates
+
+
+def _is_category(rows: Rows, name: str) -> bool:
+    if name not in rows.columns or not len(rows.columns[name].rows):
+        return False
+    column = rows.columns[name]
+    labelled = column.value_labels and set(column.texts()) <= set(column.value_labels)
+    numbers = rows.numbers(name)
+    return bool(labelled) or numbers.text.sum() > np.count_nonzero(~np.isnan(numbers.values))
+
+
+def _varies(values: Floats) -> bool:
+    return bool(np.nanmin(values, initial=np.inf) < np.nanmax(values, initial=-np.inf))
+
+
+def _require_numbers(rows: Rows, mapping: Mapping) -> None:
+    for finding in rows.findings:
+        if finding.values is None:
+            continue
+        where = f'{finding.column} has "{finding.values[0]}" on line {rows.lines[finding.rows[0]]}'
+        if finding.reason == quality.DOUBTFUL:
+            raise Question(f"{where}. Which is the file's decimal mark?", "decimal", ".,")
+        if finding.reason == quality.TEXT and not mapping.blank_text:
+            raise Question(
+                f"{where}, which is text and not a number ({len(finding.rows):,} such in the "
+                "column). Correct the file, or have such cells counted as blank.",
+                "blank_text",
+            )
+
+
+def _require_markers(visits: Visits, mapping: Mapping, markers: dict[Marker, Measured]) -> None:
+    conflicts = [f for f in visits.rows.findings if f.reason == quality.CONFLICT]
+    subjects = len(np.unique(visits.subject))
+    if conflicts and len(visits) == subjects:
+        lines = listed(visits.rows.lines[conflicts[0].rows], 4)
+        raise Question(
+            f"All of a subject's rows have the same time, yet {conflicts[0].column} differs "
+            f"(lines {lines}). {describe_time(mapping)} Which column gives the time since baseline?",
+            "time",
+        )
+    if not markers:
+        tried = (
+            f"{listed(mapping.markers)}: empty or constant"
+            if mapping.markers
+            else "none is numeric"
+        )
+        raise Question(
+            f"No column can be a marker ({tried}), so the data do not support a progression model.",
+            "markers",
+        )
+
+
+def _diagnoses(visits: Visits, mapping: Mapping, markers: list[Floats]) -> tuple[list[str], object]:
+    codes, labels = diagnoses.read_diagnoses(visits, mapping)
+    present = [labels[int(i)] for i in np.unique(codes[~np.isnan(codes)])]
+    if len(present) > diagnoses.MOST_DIAGNOSES or is_identifying(mapping.diagnosis or ""):
+        raise Question(
+            f"{mapping.diagnosis} cannot be the diagnosis: it has {len(present)} different values.",
+            "diagnosis",
+        )
+    if mapping.diagnoses and not mapping.onset_age:
+        order = diagnoses.stated_order(present, mapping.diagnoses)
+    elif (known := diagnoses.known_order(present)) is not None:
+        order = known
+    else:
+        guessed = diagnoses.order_from_markers(labels, codes, visits, markers)
+        order = [label for label in guessed if label in present]
+        visits.rows.notes.append(
+            f"Check the order of diagnoses. Their names do not give it, so it comes from the "
+            f"markers: {' < '.join(order)}. Another can be set on the page, or with --diagnoses."
+        )
+    return order, text_column(labels, codes)
+
+
+def _ids(rows: Rows, mapping: Mapping) -> list[str]:
+    if not is_identifying(str(mapping.subject)):
+        return list(rows.subjects)
+    rows.notes.append(f"{mapping.subject} identifies people, so subjects were numbered instead.")
+    rows.subjects = np.array([f"S{i + 1:07d}" for i in range(len(rows.subjects))], object)
+    return list(rows.subjects)

@@ -1,0 +1,190 @@
+"""A column's filled cells. Each distinct spelling is held, and parsed, once."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dps_core.cohort.numerals import BLANK_WORDS, EITHER_WAY, PLAIN, Numeral, parse_numeral
+from dps_core.records import Floats, Ints
+
+Mask = NDArray[np.bool_]
+
+_PADDING = ' \t\r\n"\u00a0\u200b\u202f\u3000\ufeff'
+
+
+class Numbers(NamedTuple):
+    """One item for each filled cell of a column."""
+
+    values: Floats  # NaN unless the cell is a number
+    censoring: NDArray[np.int8]
+    text: Mask  # neither a number nor a word for "blank"
+    doubtful: Mask  # such as 1,234 in a file that does not show its decimal mark
+
+
+class DecimalMarks(NamedTuple):
+    """The decimal marks that a file is seen to use, or the one that the user stated."""
+
+    marks: frozenset[str] = frozenset(".")
+    stated: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    rows: Ints  # of the filled cells
+    codes: Ints  # each cell's position in `distinct`
+    distinct: pa.Array  # text, or float64 where the source holds numbers
+    value_labels: dict[str, str] = field(default_factory=dict)  # of an SPSS or Stata file
+
+    @classmethod
+    def of(cls, cells: Any) -> Self:
+        """From an Arrow array, or anything that can be listed."""
+        array = _as_arrow(cells)
+        encoded = array.dictionary_encode()
+        distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
+        if pa.types.is_floating(distinct.type):
+            filled = ~np.isnan(distinct.to_numpy())
+        else:
+            distinct = pc.utf8_trim(distinct, _PADDING)
+            filled = pc.binary_length(distinct).to_numpy() > 0
+        rows = np.flatnonzero(np.append(filled, False)[codes])
+        return cls(rows, codes[rows], distinct)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[tuple[Ints, "Column"]]) -> Self:
+        """One column from several, each with the new position of every one of its rows."""
+        distinct = [part.distinct for _, part in parts]
+        if len({array.type for array in distinct}) > 1:
+            distinct = [pa.array(part.spellings, pa.large_string()) for _, part in parts]
+        starts = np.cumsum([0, *map(len, distinct)])
+        rows = np.concatenate([positions[part.rows] for positions, part in parts])
+        codes = np.concatenate([part.codes + starts[i] for i, (_, part) in enumerate(parts)])
+        order = np.argsort(rows, kind="stable")
+        return cls(rows[order], codes[order], pa.concat_arrays(distinct), parts[0][1].value_labels)
+
+    def cells(self, chosen: Mask | Ints) -> Self:
+        """Only the chosen cells, and only the spellings that they use."""
+        used, codes = np.unique(self.codes[chosen], return_inverse=True)
+        return replace(self, rows=self.rows[chosen], codes=codes, distinct=self.distinct.take(used))
+
+    def spread(self, per_cell: NDArray[Any], length: int, blank: Any) -> NDArray[Any]:
+        """An item for each of `length` rows, from an item for each filled cell."""
+        per_row = np.full(length, blank, dtype=per_cell.dtype)
+        per_row[self.rows] = per_cell
+        return per_row
+
+    @property
+    def is_text(self) -> bool:
+        return not pa.types.is_floating(self.distinct.type)
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return [cell_text(cell) for cell in self.distinct.to_pylist()]
+
+    def texts(self, chosen: Mask | Ints | slice = slice(None)) -> NDArray[np.object_]:
+        return np.array(self.spellings, dtype=object)[self.codes[chosen]]
+
+    def numbers(self, decimal: DecimalMarks) -> Numbers:
+        values, others = self._parsed
+        values = values.copy()
+        censoring = np.zeros(len(values), np.int8)
+        text, doubtful = np.zeros((2, len(values)), bool)
+        if decimal.marks == {","} and self.is_text:
+            pointed = np.flatnonzero(self._matches(EITHER_WAY) & ~np.isnan(values))
+            others = others | {i: Numeral(values[i], doubtful_mark=".") for i in pointed}
+        factors = self._factors(decimal) if others else {}
+        for i, numeral in others.items():
+            if numeral is None:
+                text[i] = True
+            else:
+                factor = factors[numeral.doubtful_mark]
+                values[i] = numeral.value if factor == 1 else np.round(numeral.value * factor)
+                censoring[i], doubtful[i] = numeral.censoring, np.isnan(factor)
+        return Numbers(*(part[self.codes] for part in (values, censoring, text, doubtful)))
+
+    def is_among(self, codes: Iterable[str]) -> Mask:
+        """Which cells are one of `codes`, as a number or as text in any case."""
+        words = {code.strip().casefold() for code in codes}
+        numbers = [numeral.value for word in words if (numeral := parse_numeral(word))]
+        values, others = self._parsed
+        found = np.isin(values, numbers)
+        for i, numeral in others.items():
+            exact = numeral and not (numeral.censoring or numeral.doubtful_mark)
+            is_code = numeral is not None and exact and numeral.value in numbers
+            found[i] = is_code or self.spellings[i].casefold() in words
+        if "" in words:
+            found |= np.array([text.casefold() in BLANK_WORDS for text in self.spellings], bool)
+        return found[self.codes]
+
+    @cached_property
+    def decimal_marks(self) -> frozenset[str]:
+        """The decimal marks that this column's spellings prove."""
+        if not self.is_text:
+            return frozenset()
+        values, others = self._parsed
+        marks = {numeral.decimal_mark for numeral in others.values() if numeral}
+        if (self._matches(r"\.") & ~self._matches(EITHER_WAY) & ~np.isnan(values)).any():
+            marks.add(".")
+        return frozenset(marks - {""})
+
+    @property
+    def has_commas(self) -> bool:
+        return self.is_text and bool(pc.any(pc.match_substring(self.distinct, ",")).as_py())
+
+    def _factors(self, decimal: DecimalMarks) -> dict[str, float]:
+        """What a number with each doubtful mark is multiplied by; NaN if nothing settles it."""
+        marks = decimal.marks if decimal.stated else self.decimal_marks or decimal.marks
+        comma = {frozenset(","): 1.0, frozenset("."): 1000.0}.get(marks, np.nan)
+        if decimal.marks != {","}:
+            return {"": 1.0, ",": comma, ".": 1.0}
+        grouped = any(numeral and numeral.grouped for numeral in self._parsed[1].values())
+        return {"": 1.0, ",": comma, ".": 1000.0 if decimal.stated or grouped else np.nan}
+
+    @cached_property
+    def _parsed(self) -> tuple[Floats, dict[int, Numeral | None]]:
+        """The plain numbers, converted at once, and the other spellings but words for blank."""
+        if not self.is_text:
+            values = self.distinct.to_numpy()
+            infinite = np.isinf(values)
+            return np.where(infinite, np.nan, values), dict.fromkeys(np.flatnonzero(infinite))
+        plain = self._matches(PLAIN)
+        values = np.full(len(plain), np.nan)
+        values[plain] = self.distinct.filter(plain).cast(pa.float64()).to_numpy()
+        rest = zip(np.flatnonzero(~plain), self.distinct.filter(~plain).to_pylist(), strict=True)
+        return values, {i: parse_numeral(t) for i, t in rest if t.casefold() not in BLANK_WORDS}
+
+    def _matches(self, pattern: str) -> Mask:
+        return pc.match_substring_regex(self.distinct, pattern).to_numpy(zero_copy_only=False)
+
+
+def decimal_marks_of(columns: Sequence[Column], stated: str | None) -> DecimalMarks:
+    if stated:
+        return DecimalMarks(frozenset(stated), stated=True)
+    if not any(column.has_commas for column in columns):
+        return DecimalMarks()
+    return DecimalMarks(frozenset().union(*(column.decimal_marks for column in columns)))
+
+
+def cell_text(cell: object) -> str:
+    """A cell as a person would type it: the number 7.0 is `7`."""
+    if isinstance(cell, float):
+        return "" if np.isnan(cell) else str(int(cell)) if cell.is_integer() else str(cell)
+    return "" if cell is None else str(cell)
+
+
+def _as_arrow(cells: Any) -> pa.Array:
+    if not isinstance(cells, pa.Array | pa.ChunkedArray):
+        try:
+            cells = pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, OverflowError):  # numbers and text in one column
+            cells = pa.array([cell_text(cell) for cell in cells])
+    if cells.type != pa.float64():
+        if pa.types.is_nested(cells.type):
+            cells = pa.array([cell_text(cell) for cell in cells.to_pylist()], pa.string())
+        cells = cells.cast(pa.large_string())
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells

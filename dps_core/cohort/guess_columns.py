@@ -1,0 +1,132 @@
+"""Which columns are markers and which are covariates."""
+
+from collections.abc import Collection
+from typing import Literal
+
+import numpy as np
+
+from dps_core.cohort.derived import ingredients
+from dps_core.cohort.guess_time import time_candidates
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.names import is_identifying, key, listed, matching
+from dps_core.cohort.presets import GENERIC, Preset, preset_named
+from dps_core.cohort.rows import Rows
+from dps_core.cohort.scales import known_scale, suspected_codes
+from dps_core.cohort.visits import censoring_column
+from dps_core.cohort.wide import SUFFIX
+
+MOST_LEVELS = 12
+
+# Past this many unknown columns, a file is a whole database, and only the known ones are read.
+_MOST_UNKNOWN = 200
+
+Kind = Literal["marker", "steady", "covariate", "text", "other"]
+
+
+def candidates(header: Collection[str], mapping: Mapping) -> list[str]:
+    """The columns that could be guessed to be a marker or a covariate."""
+    preset = preset_named(mapping.preset)
+    excluded = {
+        SUFFIX,
+        *mapping.role_columns,
+        *(rule.column for rule in (*preset.keep, *mapping.keep)),
+        *map(censoring_column, header),
+        *(name for role in ("subject", "bookkeeping") for name in _named(preset, role, header)),
+    }
+    free = [name for name in header if name not in excluded and not is_identifying(name)]
+    known = {*matching(preset.markers, free), *preset.columns_for("covariates", free)}
+    if preset.other_markers:
+        known.update(filter(known_scale, free))
+    if preset.other_covariates and len(free) - len(known) <= _MOST_UNKNOWN:
+        return free
+    return [name for name in free if name in known]
+
+
+def _named(preset: Preset, role: str, header: Collection[str]) -> list[str]:
+    # A preset's last resort for the subject may be any column.
+    patterns = [pattern for pattern in getattr(preset, role) if pattern != ".*"]
+    return matching([*patterns, *getattr(preset_named(GENERIC), role)], header)
+
+
+def guess_columns(rows: Rows, given: Mapping) -> Mapping:
+    """`given` with its markers and covariates, and the missing codes that their values betray."""
+    preset = preset_named(given.preset)
+    markers, covariates = given.markers, given.covariates
+    if markers is None or covariates is None:
+        chosen = {key(name) for name in (*(markers or ()), *(covariates or ()))}
+        kinds = _kinds(rows, given, preset)
+        of_kind = {
+            kind: [name for name in kinds if kinds[name] == kind and key(name) not in chosen]
+            for kind in ("marker", "steady", "covariate", "text")
+        }
+        if markers is None:
+            markers = tuple(of_kind["marker"] or of_kind["steady"])
+            if of_kind["text"]:
+                rows.notes.append(f"Left out, as text: {listed(of_kind['text'])}.")
+        if covariates is None:
+            constant = {*of_kind["steady"], *of_kind["covariate"]} - set(markers)
+            derived = [
+                name
+                for name in preset.derived_covariates
+                if ingredients(name, rows.columns) and (given.age or given.baseline_age)
+                if key(name) not in chosen and name not in kinds
+            ]
+            covariates = (*(name for name in kinds if name in constant), *derived)
+    return given.changed(markers=[*markers, *given.ratios], ratios=(), covariates=covariates)
+
+
+def guess_codes(rows: Rows, given: Mapping, names: Collection[str]) -> Mapping:
+    """Add the usual missing codes that lie far outside a column, unless its codes are stated."""
+    preset, stated = preset_named(given.preset), {key(name) for name in given.missing}
+    guessed = {}
+    for name in names:
+        if key(name) not in stated and not preset.missing_codes(name):
+            if codes := suspected_codes(rows.numbers(name).values):
+                guessed[name] = codes
+                rows.notes.append(
+                    f"In {name}, {listed(codes)} lies far from every other value, and was taken "
+                    "for a missing code."
+                )
+    return given.changed(missing=given.missing | guessed) if guessed else given
+
+
+def _kinds(rows: Rows, mapping: Mapping, preset: Preset) -> dict[str, Kind]:
+    header = [name for name in rows.columns if name not in rows.parameters]
+    names = [*rows.parameters, *candidates(header, mapping)]
+    clocks = set(time_candidates(preset, header))
+    entry_facts = set(preset.columns_for("covariates", names))
+    listed_markers = {*matching(preset.markers, names), *rows.parameters}
+    kinds: dict[str, Kind] = {}
+    for name in names:
+        if name in mapping.role_columns:
+            continue
+        kind = _kind(rows, name)
+        if name in entry_facts:
+            kind = "covariate"
+        elif name in clocks:
+            kind = "covariate" if kind == "steady" and "age" in key(name) else "other"
+        elif name in listed_markers and kind == "steady" and not rows.parameters:
+            kind = "marker"
+        elif kind == "marker" and name not in listed_markers and not preset.other_markers:
+            kind = "other"
+        kinds[name] = kind
+    return kinds
+
+
+def _kind(rows: Rows, name: str) -> Kind:
+    """ "steady" is a number that never changes within a subject."""
+    column, numbers = rows.columns[name], rows.numbers(name)
+    count, words = (
+        np.count_nonzero(~np.isnan(numbers.values) | numbers.doubtful),
+        numbers.text.sum(),
+    )
+    if not count + words:
+        return "marker"  # which is then left out, by name
+    varies = rows.varies(name)
+    if count >= words or known_scale(name):
+        return "marker" if varies or (known_scale(name) and not count) else "steady"
+    levels = len({text.casefold() for text in column.spellings})
+    subjects = len(np.unique(rows.subject[column.rows]))
+    if not varies and levels <= min(MOST_LEVELS, max(2, subjects / 3)):
+        return "covariate"
+    return "text"

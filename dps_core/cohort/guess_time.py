@@ -1,0 +1,185 @@
+"""Which columns give a visit's time. Names propose, and the values decide."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.names import is_identifying, matching
+from dps_core.cohort.presets import GENERIC, Preset, preset_named
+from dps_core.cohort.rows import Rows
+from dps_core.cohort.times import OLDEST, label_years, unit_of
+from dps_core.cohort.wide import SUFFIX
+
+TIME_FIELDS = ("age", "baseline_age", "time", "date", "birth", "baseline_date")
+
+_ROLES = (*TIME_FIELDS, "vague_time", "date_parts", "birth_parts")
+_ANY_DATE = [".*date|date.*"]
+_YOUNGEST_IN_A_TIME_COLUMN = 10
+
+
+def time_candidates(preset: Preset, header: Collection[str]) -> list[str]:
+    """Every column that may help to give a visit's time."""
+    named = [name for role in _ROLES for name in preset.columns_for(role, header)]
+    return named + matching(_ANY_DATE, header)
+
+
+def guess_time(rows: Rows, given: Mapping) -> Mapping:
+    """`given`, with every field about time filled in, if only to say that there is no column."""
+    preset = preset_named(given.preset)
+    fields = {role: getattr(given, role) for role in TIME_FIELDS}
+    if None in fields.values():
+        fields = _Clues(rows, given, preset).fields()
+    age = fields["age"] or fields["baseline_age"]
+    return given.changed(
+        **fields,
+        time_unit=given.time_unit or (unit_of(fields["time"], preset) if fields["time"] else None),
+        age_unit=given.age_unit or (unit_of(age, preset) if age else None),
+    )
+
+
+class _Clues:
+    def __init__(self, rows: Rows, given: Mapping, preset: Preset) -> None:
+        self.rows, self.given, self.preset = rows, given, preset
+        taken = given.role_columns
+        self.free = [n for n, column in rows.columns.items() if len(column.rows) and n not in taken]
+        self.single_visits = len(np.unique(rows.subject[rows.live])) == rows.live.sum()
+
+    def fields(self) -> dict[str, Any]:
+        given = self.given
+        none = {"age": "", "baseline_age": "", "time": "", "date": (), "birth": ()}
+        stated = {role: getattr(given, role) for role in none if getattr(given, role)}
+        age, baseline = self._ages()
+        birth, date, time = self._parts("birth"), self._date(), self._time()
+        refines = bool(given.date or given.time or given.birth)
+        if (
+            date
+            and birth
+            and not given.time
+            and (given.birth or not (given.age or given.baseline_age))
+        ):
+            if refines or not age or self._whole(age) or not self.rows.varies(age):
+                return none | stated | {"date": date, "birth": birth, "baseline_date": ""}
+        if given.date or not time:
+            time = "" if date else self._vague_time()
+        clock = {"time": time} if time else {"date": date} if date else {}
+        if not age and not baseline and time and not given.time and self._holds_ages(time):
+            age, clock = time, {}
+        if age and clock:
+            columns = [time] if time else list(date)
+            moving = any(map(self.rows.varies, columns))
+            if moving and not self.rows.varies(age):
+                age, baseline = "", age
+            elif not refines and not self._sharpens(columns, age):
+                clock = {}
+        start = self._first("baseline_date") if "date" in clock and not age else ""
+        ages = {"age": age} if age else {"baseline_age": baseline}
+        return none | ages | clock | {"baseline_date": start}
+
+    def _named(self, role: str) -> list[str]:
+        stated = getattr(self.given, role, None)
+        if stated is not None:
+            return [stated] if stated else []
+        return self.preset.columns_for(role, self.free)
+
+    def _first(self, role: str) -> str:
+        return next(iter(self._named(role)), "")
+
+    def _ages(self) -> tuple[str, str]:
+        """The column of ages at the visit, and that of ages at baseline."""
+        baselines = self._named("baseline_age")
+        if self.given.baseline_age and not self.given.age:
+            return "", self.given.baseline_age
+        ages = self._named("age")
+        varying = [name for name in ages if self.rows.varies(name)]
+        if varying:
+            return varying[0], ""
+        ages = [name for name in ages if name not in baselines]
+        if self.given.age and matching(self.preset.baseline_age, ages):
+            return "", ages[0]
+        return next(iter(ages), ""), next(iter(baselines), "")
+
+    def _parts(self, role: str) -> tuple[str, ...]:
+        """A date's one column, or its year, month and day."""
+        if (stated := getattr(self.given, role)) is not None:
+            return stated
+        for preset in (self.preset, preset_named(GENERIC)):
+            found = [matching([part], self.free) for part in getattr(preset, f"{role}_parts")]
+            if found and found[0] and found[1] and np.nanmax(self._values(found[0][0])) > 1800:
+                return tuple(names[0] for names in found if names)
+        return tuple(self.preset.columns_for(role, self.free)[:1])
+
+    def _date(self) -> tuple[str, ...]:
+        date = self._parts("date")
+        if date or self.given.date is not None:
+            return date
+        starts = self._named("baseline_date")
+        others = [
+            n for n in matching(_ANY_DATE, self.free) if not is_identifying(n) and n not in starts
+        ]
+        others = [name for name in others if self.single_visits or self.rows.varies(name)]
+        return tuple(others) if len(others) == 1 else ()
+
+    def _time(self) -> str:
+        if self.given.time is not None:
+            return self.given.time
+        date = self._date()
+        vague = matching(self.preset.vague_time, self.free) if date else []
+        return self._moving([n for n in self._named("time") if n not in (*date, *vague)])
+
+    def _vague_time(self) -> str:
+        """A time whose unit the name does not give, or visit labels that state a time."""
+        if self.given.time is not None:
+            return self.given.time
+        names = self.preset.columns_for("vague_time", list(self.rows.columns))
+        counters = matching(preset_named(GENERIC).bookkeeping, names)
+        names = [name for name in names if self._states_times(name, name not in counters)]
+        return self._moving(names) or (SUFFIX if SUFFIX in self.rows.columns else "")
+
+    def _states_times(self, name: str, numbers_count: bool) -> bool:
+        column, worded = self.rows.columns[name], self.rows.numbers(name).text
+        if not worded.any():
+            return numbers_count and len(worded) > 0
+        stated = np.array([label_years(text) for text in column.spellings])[column.codes]
+        usable = ~np.isnan(stated) | (~worded & numbers_count)
+        return usable.mean() > 0.7
+
+    def _moving(self, names: list[str]) -> str:
+        """The first column that changes between a subject's rows, as a time must."""
+        moving = [name for name in names if self.rows.varies(name)]
+        if moving:
+            return moving[0]
+        one_time = self.single_visits or self.given.shape == "measurements"
+        return names[0] if names and (one_time or self.preset.name != GENERIC) else ""
+
+    def _values(self, name: str) -> np.ndarray:
+        return np.append(self.rows.numbers(name).values, -np.inf)
+
+    def _whole(self, age: str) -> bool:
+        return not np.nan_to_num(self.rows.numbers(age).values % 1).any()
+
+    def _sharpens(self, clock: list[str], age: str) -> bool:
+        """Whether `clock` says more than `age` does, because that is in whole years."""
+        if not self._whole(age):
+            return False
+        if self.preset.name != GENERIC:
+            return True
+        column = self.rows.columns[age]
+        ages = column.spread(column.codes + 1, len(self.rows), 0)
+        pairs = self.rows.subject * (len(column.distinct) + 1) + ages
+        groups = np.unique(pairs, return_inverse=True)[1]
+        return clock != [SUFFIX] and any(self.rows.varies(name, groups) for name in clock)
+
+    def _holds_ages(self, name: str) -> bool:
+        """Whether a column such as TIME is an age: nobody starts near 0, or all at once."""
+        values, column = self.rows.numbers(name).values, self.rows.columns[name]
+        if name == SUFFIX or self.given.time_unit or np.isnan(values).all():
+            return False
+        if unit_of(name, self.preset) not in (None, "years"):
+            return False
+        first = np.full(len(self.rows.subjects), np.nan)
+        np.fmin.at(first, self.rows.subject[column.rows], values)
+        first = first[~np.isnan(first)]
+        low, high = np.quantile(first, [0.05, 0.95])
+        return low > _YOUNGEST_IN_A_TIME_COLUMN and high < OLDEST and (low < high or low % 1 > 0)

@@ -1,0 +1,93 @@
+"""What the header alone tells: the study, the shape, and the columns of subject and diagnosis."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+
+import numpy as np
+
+from dps_core.cohort import wide
+from dps_core.cohort.mapping import COLUMN_ROLES, Mapping, Question, Shape
+from dps_core.cohort.names import find, listed, matching
+from dps_core.cohort.presets import GENERIC, Preset, preset_named, recognise
+from dps_core.cohort.rows import logical_header
+from dps_core.cohort.table import Table
+
+
+def column_named(name: str, columns: Collection[str], field: str) -> str:
+    if found := find(name, columns):
+        return found
+    alike = get_close_matches(name, columns, 3)
+    hint = f"Is it {' or '.join(alike)}?" if alike else f"There are {listed(columns, 12)}."
+    raise Question(f'There is no column "{name}". {hint}', field)
+
+
+def guess_layout(table: Table, given: Mapping, measured: str = "") -> Mapping:
+    """`given` with its names spelt as the file does, and with what the header suggests.
+
+    A file that has a column for the marker `measured` has a row a visit.
+    """
+    preset = preset_named(given.preset) if given.preset else recognise(table.columns)
+    subject = _column_for("subject", given, preset, table.columns)
+    plain = measured and find(measured, table.columns)
+    shape = given.shape or ("visits" if plain else _shape(table, given, preset, subject))
+    header = logical_header(table, given.changed(shape=shape))
+    fields: dict[str, object] = {
+        role: column_named(name, header, role)
+        for role in COLUMN_ROLES
+        if (name := getattr(given, role))
+    }
+    for role in ("date", "birth"):
+        if names := getattr(given, role):
+            fields[role] = [column_named(name, header, role) for name in names]
+    for role in ("parameter", "value"):
+        fields[role] = _column_for(role, given, preset, header) if shape == "measurements" else ""
+    if given.onset_age:
+        onset = str(fields["onset_age"])
+        flag = onset_flag_for(onset, header) if given.onset_flag is None else ""
+        fields |= {"diagnosis": "", "onset_flag": fields.get("onset_flag", flag)}
+    else:
+        fields |= {"diagnosis": _column_for("diagnosis", given, preset, header), "onset_flag": ""}
+    fields |= {"subject": subject, "visit": _column_for("visit", given, preset, header)}
+    return given.changed(**fields, header=table.columns, preset=preset.name, shape=shape)
+
+
+def require_layout(mapping: Mapping) -> None:
+    if not mapping.subject:
+        columns = listed(mapping.header, 12)
+        raise Question(f"There is no subject column among {columns}.", "subject")
+    for role in ("parameter", "value"):
+        if mapping.shape == "measurements" and not getattr(mapping, role):
+            raise Question(f"With a row a measurement, which column holds the {role}?", role)
+
+
+def onset_ages(header: Collection[str]) -> list[str]:
+    """The columns that look like an age at onset."""
+    event = "(onset|dem|dementia|dx|diag|diagnosis)"
+    return matching([f"age(at|of)?{event}|{event}age"], header)
+
+
+def onset_flag_for(onset: str, header: Collection[str]) -> str:
+    """The column that says who was ever diagnosed: `dem` for `agedem`."""
+    stem = onset.lower().replace("age", "").removeprefix("_at")
+    names = [find(stem, header), *matching(["(ever)?(dem|demented|diagnosed)|event"], header)]
+    return next(filter(None, names), "")
+
+
+def _column_for(role: str, given: Mapping, preset: Preset, header: Collection[str]) -> str:
+    stated = getattr(given, role)
+    if stated is not None:
+        return stated and column_named(stated, header, role)
+    taken = given.role_columns
+    return next((name for name in preset.columns_for(role, header) if name not in taken), "")
+
+
+def _shape(table: Table, given: Mapping, preset: Preset, subject: str) -> Shape:
+    named = [_column_for(role, given, preset, table.columns) for role in ("parameter", "value")]
+    if all(named) or given.parameter or given.value:
+        return "measurements"
+    if preset.name == GENERIC and subject and wide.repeated_columns(table.columns):
+        other = next(name for name in table.columns if name != subject)
+        ids, cells = table.read([subject, other]).columns
+        if len(np.unique(ids.codes)) > 0.9 * len(np.union1d(ids.rows, cells.rows)):
+            return "subjects"
+    return "visits"

@@ -1,0 +1,166 @@
+"""What a file's columns mean. A mapping holds no patient data, and is kept for the next export."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ValidationError, field_validator, model_validator
+
+from dps_core.errors import InputError
+from dps_core.records import Record
+
+TimeUnit = Literal["years", "months", "weeks", "days", "study-days"]
+Shape = Literal["visits", "measurements", "subjects"]  # what one row is
+DateOrder = Literal["day-first", "month-first"]
+EVERY_COLUMN = "*"
+
+_FILTER = re.compile(r"\s*(.+?)\s*(!=|<=|>=|==?|<|>)\s*(.*?)\s*")
+
+
+class Question(InputError):
+    """Something that the file does not settle, and the field of the mapping that does."""
+
+    def __init__(self, question: str, field: str = "", choices: Sequence[str] = ()) -> None:
+        option = f"--{field.replace('_', '-')}"
+        values = f" {'|'.join(choices)}" if 0 < len(choices) <= 5 else ""
+        super().__init__(f"{question} Settle it with {option}{values}." if field else question)
+        self.question, self.field, self.choices = question, field, tuple(choices)
+
+
+class Filter(Record):
+    """Keeps the rows for which it holds. The empty value stands for a blank cell."""
+
+    column: str
+    operator: Literal["=", "!=", "<", "<=", ">", ">="]
+    values: tuple[str, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        if not (parts := _FILTER.fullmatch(given)):
+            raise ValueError(f'"{given}" is not a filter such as SITE=1|2 or AGE>=60')
+        values = [value.strip() for value in parts[3].split("|")]
+        return {"column": parts[1], "operator": parts[2].replace("==", "="), "values": values}
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.operator}{'|'.join(self.values)}"
+
+
+class MarkerSettings(Record):
+    """What the user says of a marker. Each field that is set outranks a known scale's."""
+
+    label: str | None = None
+    unit: str | None = None
+    lower: float | None = None
+    upper: float | None = None
+    worsens: Literal["up", "down"] | None = None
+    log: bool | None = None
+
+
+class Mapping(Record):
+    """A field that is None is guessed from the file. An empty one says that there is none."""
+
+    format: Literal["dps-mapping"] = "dps-mapping"
+    format_version: Literal[1] = 1
+    header: tuple[str, ...] = ()  # of the file that it was made for, to know the next export
+
+    sheet: str | None = None
+    preset: str | None = None
+    decimal: Literal[".", ","] | None = None
+    shape: Shape | None = None
+    parameter: str | None = None  # with a row a measurement: what was measured,
+    value: str | None = None  # and the result
+
+    subject: str | None = None
+    visit: str | None = None  # a label that the rows of one visit share
+    age: str | None = None
+    baseline_age: str | None = None
+    age_unit: TimeUnit | None = None
+    time: str | None = None  # since baseline
+    time_unit: TimeUnit | None = None
+    date: tuple[str, ...] | None = None  # one column, or the year, the month and perhaps the day
+    birth: tuple[str, ...] | None = None
+    baseline_date: str | None = None
+    date_order: DateOrder | None = None
+
+    diagnosis: str | None = None
+    diagnoses: tuple[str, ...] | None = None  # from least to most affected
+    onset_age: str | None = None  # derives the diagnosis, for subjects in whom `onset_flag` holds
+    onset_flag: str | None = None
+
+    markers: tuple[str, ...] | None = None  # columns, or ratios of two: "Hippocampus/ICV"
+    ratios: tuple[str, ...] = ()  # markers to add to those, or to the guessed ones
+    covariates: tuple[str, ...] | None = None
+    settings: dict[str, MarkerSettings] = {}
+    missing: dict[str, tuple[str, ...]] = {}  # codes by column, or for EVERY_COLUMN
+    blank_text: bool = False  # blank the text in a marker, which is otherwise refused
+    keep: tuple[Filter, ...] = ()
+
+    @field_validator("date", "birth", "diagnoses", "markers", "ratios", "covariates", mode="before")
+    @classmethod
+    def _from_commas(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return [part.strip() for part in given.split(",") if part.strip()]
+        return given if given is None else list(dict.fromkeys(map(str, given)))
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _codes_as_text(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {
+            column: [*map(str, codes)] if isinstance(codes, list | tuple) else [str(codes)]
+            for column, codes in given.items()
+        }
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            return cls.model_validate_json(Path(path).read_bytes())
+        except ValidationError as error:
+            raise InputError(f"{path} is not a mapping file: {_first_fault(error)}.") from None
+
+    def changed(self, **fields: Any) -> Self:
+        """A copy with other values, which are checked."""
+        if not fields:
+            return self
+        try:
+            return self.model_validate(dict(self) | fields)
+        except ValidationError as error:
+            raise InputError(f"The mapping cannot be used: {_first_fault(error)}.") from None
+
+    def outranked_by(self, roles: dict[str, Any]) -> Self:
+        """A copy in which `roles` replace fields, but add to the codes, settings and filters."""
+        new = self.changed(**{role: value for role, value in roles.items() if value is not None})
+        settings = {
+            name: self.settings.get(name, stated).model_copy(
+                update=stated.model_dump(exclude_none=True)
+            )
+            for name, stated in new.settings.items()
+        }
+        return new.changed(
+            missing=self.missing | new.missing,
+            settings=self.settings | settings,
+            keep=list(dict.fromkeys(self.keep + new.keep)),
+        )
+
+    @property
+    def role_columns(self) -> list[str]:
+        """The columns that say who, when and in what state, rather than hold measurements."""
+        single = [getattr(self, role) for role in COLUMN_ROLES]
+        return [name for name in (*single, *(self.date or ()), *(self.birth or ())) if name]
+
+
+COLUMN_ROLES = (
+    *("subject", "visit", "parameter", "value", "age", "baseline_age", "time", "baseline_date"),
+    *("diagnosis", "onset_age", "onset_flag"),
+)
+
+
+def _first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"]))
+    return f"{place}: " * bool(place) + fault["msg"].removeprefix("Value error, ")

@@ -1,0 +1,112 @@
+"""A marker's or a covariate's value at each visit, whether it is a column or is derived."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dps_core.cohort.cohort import Marker
+from dps_core.cohort.columns import Mask
+from dps_core.cohort.derived import derive, ingredients
+from dps_core.cohort.diagnoses import cell_labels
+from dps_core.cohort.mapping import Mapping, MarkerSettings
+from dps_core.cohort.names import find, matching
+from dps_core.cohort.presets import preset_named
+from dps_core.cohort.quality import Finding
+from dps_core.cohort.scales import contradiction, known_scale, outside, range_of
+from dps_core.cohort.visits import Measured, Visits, censoring_column
+from dps_core.errors import InputError
+from dps_core.records import Floats
+
+
+def columns_behind(names: Iterable[str], header: Collection[str]) -> list[str]:
+    """The columns that must be read for these markers or covariates."""
+    columns = []
+    for name in names:
+        found = find(name, header)
+        columns += [found] if found else ingredients(name, header)
+    return columns + [flags for name in columns if (flags := censoring_column(name)) in header]
+
+
+@dataclass
+class Measurements:
+    """Reads each column once, so that each of its faults is reported once."""
+
+    visits: Visits
+    mapping: Mapping
+    expected: dict[str, Marker] = field(default_factory=dict)  # by a model, whatever the data say
+    _read: dict[str, tuple[Marker, Measured]] = field(default_factory=dict)
+    _cells: dict[str, Floats] = field(default_factory=dict)
+
+    def of(self, name: str) -> tuple[Marker, Measured]:
+        if name not in self._read:
+            is_column = name in self.visits.rows.columns
+            self._read[name] = self._column(name) if is_column else self._derived(name)
+        return self._read[name]
+
+    def number_at_entry(self, name: str) -> tuple[Marker, Floats]:
+        marker, measured = self.of(name)
+        return marker, self.visits.at_entry(measured.values, name, self._cells.get(name))
+
+    def level_at_entry(self, name: str) -> tuple[list[str], Floats]:
+        """A column's labels, and each subject's position among them."""
+        self.visits.rows.blank_codes(name, self.mapping)
+        cells, levels = cell_labels(self.visits.rows, name, {})
+        return levels, self.visits.at_entry(self.visits.merged(name, cells).values, name, cells)
+
+    def _column(self, name: str) -> tuple[Marker, Measured]:
+        rows = self.visits.rows
+        rows.blank_codes(name, self.mapping)
+        values, censoring = self.visits.cell_numbers(name)
+        marker = self._describe(name, values)
+        impossible = _impossible(marker, values)
+        rows.report_cells(name, impossible, _range_reason(marker))
+        self._cells[name] = np.where(impossible, np.nan, values)
+        return marker, self.visits.merged(name, self._cells[name], censoring)
+
+    def _derived(self, name: str) -> tuple[Marker, Measured]:
+        rows = self.visits.rows
+        top, bottom = (self.of(part)[1] for part in ingredients(name, rows.columns))
+        values, censoring = derive(name, top, bottom, self.visits.age)
+        marker = self._describe(name, values)
+        impossible = _impossible(marker, values)
+        if impossible.any():
+            at = np.flatnonzero(np.append(impossible, False)[self.visits.of_row])
+            rows.findings.append(
+                Finding("cell blanked", _range_reason(marker), at, name, fault=True)
+            )
+        return marker, Measured(np.where(impossible, np.nan, values), censoring * ~impossible)
+
+    def _describe(self, name: str, values: Floats) -> Marker:
+        """The known scale, unless the data contradict it, and then what the user says."""
+        if name in self.expected:
+            return self.expected[name]
+        rows, marker = self.visits.rows, known_scale(name)
+        if marker and (evidence := contradiction(marker, values)):
+            rows.notes.append(f"{name} is not treated as the usual {marker.label}: {evidence}.")
+            marker = None
+        facts = dict(marker or Marker(name=name, label=rows.labels.get(name, "")))
+        for pattern, unit in preset_named(self.mapping.preset).units.items():
+            if matching([pattern], [name]) and (marker or not known_scale(name)):
+                facts["unit"] = unit
+        stated = self.mapping.settings.get(
+            find(name, self.mapping.settings) or "", MarkerSettings()
+        )
+        marker = Marker(**facts | stated.model_dump(exclude_none=True))
+        if marker.lower is not None and marker.upper is not None and marker.lower >= marker.upper:
+            raise InputError(f"The floor of {name} must be below its ceiling.")
+        if marker.log and (values <= 0).mean() > 0.01:
+            raise InputError(f"{name} cannot have a logarithm: some of its values are 0 or less.")
+        if marker.log and marker.lower is not None and marker.lower <= 0:
+            return marker.model_copy(update={"lower": None})
+        return marker
+
+
+def _impossible(marker: Marker, values: Floats) -> Mask:
+    return outside(marker, values) | (marker.log & (values <= 0))
+
+
+def _range_reason(marker: Marker) -> str:
+    if marker.lower is None and marker.upper is None:
+        return "must be above 0"
+    return f"must be {range_of(marker)}" + ", and above 0" * marker.log

@@ -1,0 +1,52 @@
+"""Column names as people write them."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+_SPACING = re.compile(r"[\s_.\-()\[\]:#']+")
+_IDENTIFYING = re.compile(
+    r"(patient|participant|subject|pt|caregiver|informant|partner|contact|home|mobile|work)?"
+    r"((first|last|middle|maiden|full|given|family|sur|fore|nick|f|l)?name|initials"
+    r"|(street|postal|email)?address\d?|street|city|town|zip(code)?|post(al)?code|email"
+    r"|(tele|cell)?phone(number|no)?|mobile|fax|mrn|ssn|dob"
+    r"|(nhs|medicalrecord|hospital|socialsecurity|insurance)(number|no))"
+    r"|.*(birth(date|day|dt|yr|year|mo|month)|(date|year|month|day)ofbirth).*"
+    r"|birth|born|yob|brthdt.?|ptdob.*"
+)
+
+
+@lru_cache(maxsize=32_768)
+def key(name: str) -> str:
+    """What is left of a name without its case and spacing: `Age (years)` is `ageyears`."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def find(name: str, columns: Collection[str]) -> str | None:
+    """The column that `name` means: itself, or the only one that differs in case or spacing."""
+    if name in columns:
+        return name
+    alike = [column for column in columns if key(column) == key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def matching(patterns: Iterable[str], columns: Collection[str]) -> list[str]:
+    """The columns whose key is one of `patterns`, in the order of the patterns."""
+    found: dict[str, None] = {}
+    for pattern in patterns:
+        matches = re.compile(pattern).fullmatch
+        found.update(dict.fromkeys(column for column in columns if matches(key(column))))
+    return list(found)
+
+
+def is_identifying(column: str) -> bool:
+    """Whether the name says that the column tells who a person is."""
+    return bool(_IDENTIFYING.fullmatch(key(column)))
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more

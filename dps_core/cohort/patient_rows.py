@@ -1,0 +1,156 @@
+"""Finding a model's markers and covariates in a file of patients."""
+
+from collections import abc
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort import diagnoses
+from dps_core.cohort.assemble import text_column
+from dps_core.cohort.cohort import Covariate, Marker
+from dps_core.cohort.derived import ingredients
+from dps_core.cohort.guess_time import guess_time, time_candidates
+from dps_core.cohort.layout import guess_layout
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.measurements import Measurements, columns_behind
+from dps_core.cohort.names import find, listed
+from dps_core.cohort.plausible import implausible
+from dps_core.cohort.presets import preset_named
+from dps_core.cohort.quality import Finding
+from dps_core.cohort.rows import Rows, load_rows, logical_header
+from dps_core.cohort.scales import known_scale
+from dps_core.cohort.sources import Source, open_table
+from dps_core.cohort.visits import Measured, Visits
+from dps_core.errors import InputError
+from dps_core.records import Floats
+
+Variable = Marker | Covariate
+
+
+def column_of(variable: Variable, header: Collection[str]) -> str | None:
+    """The column with a variable's name, its label, or another name of the same bounded scale."""
+    titles = [variable.name, variable.label, f"{variable.label} ({variable.unit})"]
+    for title in titles if variable.label else titles[:1]:
+        if found := find(title, header):
+            return found
+    scale = known_scale(variable.name)
+    if not scale or scale.upper is None or scale.label != variable.label:
+        return None
+    alike = [name for name in header if (other := known_scale(name)) and other.label == scale.label]
+    return alike[0] if len(alike) == 1 else None
+
+
+def load_patient_rows(source: Source, variables: Sequence[Variable]) -> tuple[Rows, Mapping]:
+    """The rows of `source`. Its other columns are never read; with no variables, only times are."""
+    table = open_table(source)
+    given = Mapping() if variables else Mapping(shape="visits", diagnosis="", visit="")
+    mapping = guess_layout(table, given, variables[0].name if variables else "")
+    header = logical_header(table, mapping)
+    names = [column_of(variable, header) or variable.name for variable in variables]
+    wanted = columns_behind(names, header) + time_candidates(preset_named(mapping.preset), header)
+    unexplained = set(header) - {*wanted, *mapping.role_columns}
+    if not mapping.subject and unexplained:  # one of which may tell several patients apart
+        raise InputError(f'There is no "subject" column among {listed(header, 12)}.')
+    rows = load_rows(table, mapping, wanted)
+    return rows, guess_time(rows, mapping)
+
+
+def columns_taken(cells: pd.DataFrame, variables: Sequence[Variable]) -> dict[str, str]:
+    """The column of `cells` for each variable, and for subject, age, date, birth and diagnosis."""
+    rows, mapping = load_patient_rows(cells, variables)
+    single = {
+        role: names[0] for role in ("date", "birth") if len(names := getattr(mapping, role)) == 1
+    }
+    taken = {role: getattr(mapping, role) for role in ("subject", "age", "diagnosis")} | single
+    taken |= {variable.name: column_of(variable, rows.columns) for variable in variables}
+    return {role: name for role, name in taken.items() if name and name in cells}
+
+
+class PatientColumns:
+    """A model's variables at each visit. What cannot be right is recorded as a fault."""
+
+    def __init__(
+        self,
+        visits: Visits,
+        mapping: Mapping,
+        markers: Sequence[Marker],
+        covariates: Sequence[Covariate],
+        usual_ranges: abc.Mapping[str, tuple[float, float]],
+    ) -> None:
+        self.visits, self.mapping, self.usual_ranges = visits, mapping, usual_ranges
+        header = visits.rows.columns
+        variables: list[Variable] = [*markers, *covariates]
+        self.sources = {
+            each.name: column_of(each, header)
+            or (each.name if ingredients(each.name, header) else "")
+            for each in variables
+        }
+        self.absent = [name for name, source in self.sources.items() if not source]
+        scales = [*markers, *map(_scale_of, covariates)]
+        expected = {self.sources[scale.name]: scale for scale in scales}
+        self.measurements = Measurements(visits, mapping, expected)
+
+    def marker(self, marker: Marker) -> Measured:
+        if not (source := self.sources[marker.name]):
+            return Measured(self._blank, np.zeros(len(self.visits), np.int8))
+        measured = self.measurements.of(source)[1]
+        self._check_unit(marker, measured.values)
+        return measured
+
+    def covariate(self, covariate: Covariate) -> object:
+        source = self.sources[covariate.name]
+        if covariate.levels:
+            return text_column(covariate.levels, self._levels(covariate, source))
+        if not source:
+            return self._blank
+        scale, values = self.measurements.number_at_entry(source)
+        self._check_unit(scale, values)
+        return values
+
+    def diagnosis(self, known: Sequence[str]) -> object:
+        """No model stages by diagnosis, so one that is unknown or in conflict is only blank."""
+        findings = self.visits.rows.findings
+        before = len(findings)
+        codes, labels = diagnoses.read_diagnoses(self.visits, self.mapping)
+        del findings[before:]
+        return text_column([diagnoses.same_diagnosis(label, known) for label in labels], codes)
+
+    @property
+    def _blank(self) -> Floats:
+        return np.full(len(self.visits), np.nan)
+
+    def _levels(self, covariate: Covariate, source: str) -> Floats:
+        if not source:
+            return self._blank
+        labels, codes = self.measurements.level_at_entry(source)
+        position = {level.casefold(): i for i, level in enumerate(covariate.levels)}
+        known = np.array([*(position.get(label.casefold(), np.nan) for label in labels), np.nan])
+        codes = np.nan_to_num(codes, nan=-1).astype(int)
+        unknown = (codes >= 0) & np.isnan(known[codes])
+        reason = f"must be one of {listed(covariate.levels, 12)}"
+        self._fault(covariate.name, unknown, np.array([*labels, ""], object)[codes], reason)
+        return known[codes]
+
+    def _check_unit(self, marker: Marker, values: Floats) -> None:
+        if usual := self.usual_ranges.get(marker.name):
+            usually = f"{usual[0]:g} to {usual[1]:g} {marker.unit}".strip()
+            reason = f"far from the model's cohort ({usually}), so check its unit"
+            self._fault(marker.name, implausible(marker, usual, values), values, reason)
+
+    def _fault(self, name: str, faulty: np.ndarray, values: np.ndarray, reason: str) -> None:
+        if faulty.any():
+            rows = np.flatnonzero(np.append(faulty, False)[self.visits.of_row])
+            shown = [
+                v if isinstance(v, str) else f"{v:g}" for v in values[self.visits.of_row[rows]]
+            ]
+            finding = Finding("cell blanked", reason, rows, name, np.array(shown, object), True)
+            self.visits.rows.findings.append(finding)
+
+
+def _scale_of(covariate: Covariate) -> Marker:
+    """A covariate has the range of a known scale if the cohort's values agreed with it."""
+    scale = known_scale(covariate.name)
+    if scale and scale.label == covariate.label:
+        return scale
+    return Marker(name=covariate.name, unit=covariate.unit)

@@ -1,0 +1,90 @@
+"""What is known of each study's export. The facts are in presets.toml."""
+
+import tomllib
+from collections.abc import Collection
+from functools import cache
+from importlib.resources import files
+
+from dps_core.cohort.mapping import Filter, Question, TimeUnit
+from dps_core.cohort.names import find, matching
+from dps_core.records import Record
+
+GENERIC = "generic"
+
+Patterns = tuple[str, ...]  # over the keys of column names, the likeliest first
+
+
+class Selection(Record):
+    """Markers and covariates that are chosen together."""
+
+    title: str
+    markers: tuple[str, ...]
+    covariates: tuple[str, ...] = ()
+
+
+class Preset(Record):
+    name: str
+    title: str
+    signature: Patterns = ()  # the header has a column for each
+
+    subject: Patterns = ()
+    visit: Patterns = ()
+    parameter: Patterns = ()
+    value: Patterns = ()
+    parameter_label: Patterns = ()
+    age: Patterns = ()
+    baseline_age: Patterns = ()
+    time: Patterns = ()
+    vague_time: Patterns = ()  # used only if there is no date either
+    time_units: dict[str, TimeUnit] = {}
+    date: Patterns = ()
+    date_parts: Patterns = ()  # year, month, day
+    birth: Patterns = ()
+    birth_parts: Patterns = ()
+    baseline_date: Patterns = ()
+    diagnosis: Patterns = ()
+    diagnosis_labels: dict[str, str] = {}
+
+    markers: Patterns = ()
+    covariates: Patterns = ()
+    derived_covariates: tuple[str, ...] = ()
+    bookkeeping: Patterns = ()  # numbers that are not measurements
+    other_markers: bool = True  # whether a column that is not listed may be guessed to be one
+    other_covariates: bool = True
+    units: dict[str, str] = {}
+    missing: dict[str, tuple[str, ...]] = {}
+    keep: tuple[Filter, ...] = ()
+    selections: tuple[Selection, ...] = ()
+
+    def columns_for(self, role: str, columns: Collection[str]) -> list[str]:
+        """The columns that may play `role`: by this study's names, then by everyone's."""
+        return matching(getattr(self, role) + getattr(preset_named(GENERIC), role), columns)
+
+    def missing_codes(self, column: str) -> list[str]:
+        groups = [codes for pattern, codes in self.missing.items() if matching([pattern], [column])]
+        return [code for codes in groups for code in codes]
+
+    def filters(self, columns: Collection[str]) -> list[Filter]:
+        return [rule for rule in self.keep if find(rule.column, columns)]
+
+
+@cache
+def presets() -> dict[str, Preset]:
+    facts = tomllib.loads(files(__package__).joinpath("presets.toml").read_text("utf-8"))
+    return {name: Preset(name=name, **fields) for name, fields in facts.items()}
+
+
+def preset_named(name: str | None) -> Preset:
+    known = presets()
+    if found := find(name or GENERIC, known):
+        return known[found]
+    raise Question(f'There is no preset "{name}", only {", ".join(known)}.', "preset")
+
+
+def recognise(columns: Collection[str]) -> Preset:
+    """The first preset whose signature the header has. The generic one comes last, with none."""
+    return next(
+        preset
+        for preset in presets().values()
+        if all(matching([pattern], columns) for pattern in preset.signature)
+    )

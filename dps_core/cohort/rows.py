@@ -1,0 +1,196 @@
+"""The rows of a file that count, each with its subject, whatever the file's shape."""
+
+import operator
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dps_core.cohort import wide
+from dps_core.cohort.columns import Column, DecimalMarks, Mask, Numbers, decimal_marks_of
+from dps_core.cohort.mapping import EVERY_COLUMN, Filter, Mapping, Question
+from dps_core.cohort.names import find, key
+from dps_core.cohort.numerals import parse_numeral
+from dps_core.cohort.presets import preset_named
+from dps_core.cohort.quality import EMPTY_ROW, MISSING_CODE, Finding
+from dps_core.cohort.table import Table
+from dps_core.errors import InputError
+from dps_core.records import Ints
+
+ONLY_PATIENT = "patient"  # the ID in a table that has none
+
+_SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd"}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass
+class Rows:
+    lines: Ints
+    columns: dict[str, Column]  # which hold no cell of a dropped row
+    decimal: DecimalMarks
+    subjects: NDArray[np.object_]  # the IDs, sorted
+    subject: Ints  # each row's position in `subjects`, or -1
+    live: Mask  # the rows that were not dropped
+    labels: dict[str, str] = field(default_factory=dict)  # of the parameters of a long table
+    parameters: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def numbers(self, name: str) -> Numbers:
+        return self.columns[name].numbers(self.decimal)
+
+    def drop(self, rows: Mask, reason: str, *, fault: bool = False) -> None:
+        rows = rows & self.live
+        if rows.any():
+            self.findings.append(Finding("row dropped", reason, np.flatnonzero(rows), fault=fault))
+            self.live &= ~rows
+            self.columns = {name: c.cells(self.live[c.rows]) for name, c in self.columns.items()}
+
+    def report_cells(self, name: str, cells: Mask, reason: str, *, fault: bool = True) -> None:
+        if cells.any():
+            column = self.columns[name]
+            rows, values = column.rows[cells], column.texts(cells)
+            self.findings.append(Finding("cell blanked", reason, rows, name, values, fault))
+
+    def blank_codes(self, name: str, mapping: Mapping) -> None:
+        """Remove a column's missing codes: the study's, and the user's."""
+        codes = preset_named(mapping.preset).missing_codes(name)
+        for column, given in mapping.missing.items():
+            of_values = name in self.parameters and column == mapping.value
+            codes += (
+                given if column == EVERY_COLUMN or key(column) == key(name) or of_values else ()
+            )
+        if codes and (coded := self.columns[name].is_among(codes)).any():
+            self.report_cells(name, coded, MISSING_CODE, fault=False)
+            self.columns[name] = self.columns[name].cells(~coded)
+
+    def varies(self, name: str, within: Ints | None = None) -> bool:
+        """Whether a column has two values for one subject, or in one of the groups `within`."""
+        column, numbers = self.columns[name], self.numbers(name)
+        worded = numbers.text | numbers.doubtful
+        values = np.where(worded, column.codes, numbers.values) if worded.mean() > 0.5 else None
+        values = numbers.values if values is None else values
+        known = ~np.isnan(values)
+        groups = (self.subject if within is None else within)[column.rows[known]]
+        one = np.zeros(groups.max(initial=0) + 1)
+        one[groups] = values[known]
+        return bool((one[groups] != values[known]).any())
+
+    @property
+    def subject_of_rows(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.subject, pd.Index(self.subjects, dtype="str"))
+
+
+def logical_header(table: Table, mapping: Mapping) -> dict[str, list[str]]:
+    """The columns that a mapping can name, each with the file's columns behind it."""
+    if mapping.shape == "subjects":
+        return wide.stacked_header(table.columns) | {wide.SUFFIX: []}
+    return {name: [name] for name in table.columns}
+
+
+def load_rows(
+    table: Table, mapping: Mapping, wanted: Collection[str], limit: int | None = None
+) -> Rows:
+    """Read the `wanted` columns, and those that the mapping's layout and filters name."""
+    header, preset = logical_header(table, mapping), preset_named(mapping.preset)
+    filters = {rule: find(rule.column, header) for rule in (*preset.filters(header), *mapping.keep)}
+    for rule, name in filters.items():
+        if name is None:
+            raise Question(f"The filter {rule} names no column of the file.", "keep")
+    label = next(iter(preset.columns_for("parameter_label", header)), None)
+    needed = {*wanted, *mapping.role_columns, *filters.values(), label}
+    names = [source for name in header if name in needed for source in header[name]]
+    lines, cells, short_rows = table.read(names, limit)
+    columns = dict(zip(names, cells, strict=True))
+    if mapping.shape == "subjects":
+        origin, columns = wide.stack(table.columns, columns, len(lines))
+        lines, short_rows = lines[origin], np.flatnonzero(np.isin(origin, short_rows)).tolist()
+
+    rows = _with_subjects(lines, columns, mapping)
+    if padded := [row for row in short_rows if rows.live[row]]:
+        reason = "fewer cells than the header, so the last ones count as blank"
+        rows.findings.append(Finding("row padded", reason, np.array(padded)))
+    for rule, name in filters.items():
+        rows.drop(~_holds(rule, str(name), rows), f"not kept by the filter {rule}")
+    if mapping.shape == "measurements":
+        _spread_parameters(rows, str(mapping.parameter), str(mapping.value), label)
+    return rows
+
+
+def _with_subjects(lines: Ints, columns: dict[str, Column], mapping: Mapping) -> Rows:
+    ids = columns[mapping.subject] if mapping.subject else Column.of([ONLY_PATIENT] * len(lines))
+    filled = np.zeros(len(lines), bool)
+    for column in columns.values():
+        filled[column.rows] = True
+    if not filled.any():
+        raise InputError("The file has a header, but no rows of data.")
+    subjects, codes = np.unique(np.array(ids.spellings, object), return_inverse=True)
+    subject = ids.spread(codes[ids.codes], len(lines), -1)
+    others = [column for column in columns.values() if column is not ids]
+    decimal = decimal_marks_of(others, mapping.decimal)
+    rows = Rows(lines, columns, decimal, subjects, subject, np.ones(len(lines), bool))
+    rows.drop(~filled, EMPTY_ROW)
+
+    def named(texts: Collection[str]) -> Mask:
+        return np.array([*(name.casefold() in texts for name in subjects), False])[subject]
+
+    rows.drop(named({str(mapping.subject).casefold()}), "repeats the header")
+    rows.drop(named(_SUMMARY_ROWS), "a total or an average, not a subject", fault=True)
+    if mapping.shape != "subjects":
+        _carry_ids_down(rows)
+    rows.drop(rows.subject < 0, "no subject", fault=True)
+    return rows
+
+
+def _carry_ids_down(rows: Rows) -> None:
+    """Fill in the IDs of a file that gives each on the subject's first row only."""
+    given = rows.subject[rows.live]
+    named = given[given >= 0]
+    if len(named) == 0 or len(named) > 0.75 * len(given) or len(np.unique(named)) < len(named):
+        return
+    above = np.maximum.accumulate(np.where(given >= 0, np.arange(len(given)), 0))
+    rows.subject[rows.live] = given[above]
+    rows.notes.append("A row with no ID was given to the subject above it.")
+
+
+def _holds(rule: Filter, name: str, rows: Rows) -> Mask:
+    column = rows.columns[name]
+    if rule.operator in _COMPARISONS:
+        if not (bound := parse_numeral(rule.values[0])):
+            raise Question(f"The filter {rule} must compare with a number.", "keep")
+        cells = _COMPARISONS[rule.operator](rows.numbers(name).values, bound.value)
+    else:
+        cells = column.is_among(rule.values)
+    holds = column.spread(cells, len(rows), "" in rule.values)
+    owners = rows.subject[column.rows]
+    if "" not in rule.values and len(np.unique(owners)) == len(owners):
+        holds = np.isin(rows.subject, owners[cells])  # a fact that is given once for each subject
+    return ~holds if rule.operator == "!=" else holds
+
+
+def _spread_parameters(rows: Rows, parameter: str, value: str, label: str | None) -> None:
+    """Give each parameter of a table with a row a measurement a column of its own."""
+    unnamed = np.ones(len(rows), bool)
+    unnamed[rows.columns[parameter].rows] = False
+    rows.drop(unnamed, f"no {parameter}", fault=True)
+    kinds, values = rows.columns.pop(parameter), rows.columns.pop(value)
+    names: dict[str, str] = {}
+    for text in sorted(kinds.spellings):
+        names.setdefault(key(text), f"{value}_{text}" if parse_numeral(text) else text)
+    position = {name: i for i, name in enumerate(names)}
+    kind = np.array([position[key(text)] for text in kinds.spellings], int)[kinds.codes]
+    of_cell = kinds.spread(kind, len(rows), -1)[values.rows]
+    titles = rows.columns.pop(label) if label and label != parameter else None
+    title = titles and titles.spread(titles.texts(), len(rows), "")
+    ordered = list(names.values())
+    for i, cells in pd.Series(of_cell).groupby(of_cell).indices.items():
+        name = ordered[i] if ordered[i] not in rows.columns else f"{value}_{ordered[i]}"
+        rows.columns[name] = values.cells(cells)
+        rows.parameters.append(name)
+        if title is not None:
+            rows.labels[name] = title[values.rows[cells[0]]]

@@ -1,0 +1,194 @@
+"""Delimited text: its encoding, separator and header, and each row's line."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from dps_core.cohort.columns import Column
+from dps_core.cohort.limits import MAX_COLUMNS, check_bytes, check_shape
+from dps_core.cohort.table import HEAD_ROWS, Cells, Table, column_names, find_header
+from dps_core.errors import InputError
+from dps_core.records import Ints
+
+Opener = Callable[[], IO[bytes]]
+
+_BLOCK = 2**22
+_LONGEST_LINE = 100 * MAX_COLUMNS
+_SEPARATORS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+
+
+def text_table(opener: Opener) -> Table:
+    lines, encoding = _survey(opener)
+    with io.TextIOWrapper(opener(), encoding, newline="") as text:
+        head = [line for _ in range(HEAD_ROWS) if (line := text.readline(_LONGEST_LINE))]
+    if not "".join(head).strip():
+        raise InputError("The file is empty.")
+    check_shape(0, max(line.count(mark) for line in head for mark in _SEPARATORS))
+    layouts = [_layout(head, mark) for mark in _SEPARATORS]
+    score, separator, skipped, header = max(layouts, key=lambda layout: layout[0])
+    if not score[0]:
+        aligned = _layout([_with_tabs(line) for line in head], "\t")
+        if aligned[0] > score:
+            score, separator, skipped, header = aligned
+            opener, encoding = _aligned_by_spaces(opener, encoding), "utf-8"
+    if not score[1]:
+        raise InputError(
+            "The file is not a table: no line of it names columns that are separated by commas, "
+            "semicolons, tabs or spaces."
+        )
+    body = _Body(opener, encoding, separator, skipped, len(header), lines)
+    return Table(column_names(header), max(lines - skipped, 0), body.fetch)
+
+
+def _survey(opener: Opener) -> tuple[int, str]:
+    """The number of lines and the encoding. A file that is past a limit goes no further."""
+    size = feeds = returns = 0
+    sample = last = b""
+    with opener() as file:
+        while block := file.read(_BLOCK) + file.readline(_LONGEST_LINE):
+            size, feeds, last = size + len(block), feeds + block.count(b"\n"), block
+            returns += 0 if feeds else block.count(b"\r")
+            check_bytes(size)
+            check_shape((feeds or returns) - HEAD_ROWS)
+            if not sample and (not block.isascii() or b"\0" in block[:4]):
+                sample = block.removesuffix(b"\n") if len(block) % 2 else block
+    lines = (feeds or returns) + (not last.rstrip(b"\0").endswith((b"\n", b"\r")))
+    return lines, _encoding(sample) if sample else "utf-8"
+
+
+def _encoding(sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None:
+        raise InputError("The file is not text in a known encoding. Save it as CSV in UTF-8.")
+    return match.encoding
+
+
+def _layout(head: list[str], separator: str) -> tuple[tuple[bool, float], str, int, list[str]]:
+    """How well `separator` explains the first lines; the lines down to the header; the header."""
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    records = [(row, reader.line_num) for row in reader] or [([], 0)]
+    position, score = find_header([row for row, _ in records])
+    header, skipped = records[position]
+    widths = [len(row) for row, _ in records[position + 1 :] if any(row)]
+    regular = sum(abs(width - len(header)) <= 1 and width > 1 for width in widths)
+    return (score > 0 and 2 * regular >= len(widths), score), separator, skipped, header
+
+
+def _with_tabs(line: str) -> str:
+    return "\t".join(line.lstrip("#@ ").split()) + "\n"
+
+
+def _aligned_by_spaces(opener: Opener, encoding: str) -> Opener:
+    content = bytearray()
+    with io.TextIOWrapper(opener(), encoding) as text:
+        for line in text:
+            content += _with_tabs(line).encode()
+    return lambda: io.BytesIO(content)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The lines below the header."""
+
+    opener: Opener
+    encoding: str
+    separator: str
+    skipped: int
+    width: int
+    lines: int
+
+    def fetch(self, positions: list[int], limit: int | None) -> Cells:
+        names = [str(position) for position in positions]
+        schema = pa.schema([(name, pa.string()) for name in names])
+        uneven: dict[int, list[str]] = {}
+        batches, count, complete = [], 0, True
+        for batch in self._batches(schema, uneven, positions):
+            batches.append(batch)
+            count += len(batch)
+            if limit and count + len(uneven) >= limit:
+                complete = False
+                break
+        table = pa.Table.from_batches(batches, schema)
+        count += len(uneven)
+        lines = self._line_numbers(count, complete)
+        short = self._check_uneven(uneven, lines)
+        if uneven:
+            table = _with_rows(table, uneven)
+        columns = [Column.of(table[name][:limit]) for name in names]
+        return Cells(lines[:limit], columns, [row for row in short if row < (limit or count)])
+
+    def _batches(
+        self, schema: pa.Schema, uneven: dict[int, list[str]], positions: list[int]
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows that are as wide as the header. The others go to `uneven`, by position."""
+
+        def set_aside(row: Any) -> str:
+            cells = next(csv.reader([row.text], delimiter=self.separator, skipinitialspace=True))
+            surplus = "".join(cells[self.width :]).strip()
+            verdict = "long" if surplus else "short" if len(cells) < self.width else ""
+            cells += [""] * (self.width - len(cells))
+            uneven[row.number - self.skipped - 1] = [*(cells[i] for i in positions), verdict]
+            return "skip"
+
+        if self.lines <= self.skipped:
+            return
+        with self.opener() as file:
+            yield from arrow_csv.open_csv(
+                file,
+                arrow_csv.ReadOptions(
+                    use_threads=False,  # so that an uneven row knows its number
+                    block_size=_BLOCK,
+                    skip_rows=self.skipped,
+                    column_names=[str(position) for position in range(self.width)],
+                    encoding=self.encoding,
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                arrow_csv.ConvertOptions(column_types=schema, include_columns=schema.names),
+            )
+
+    def _line_numbers(self, count: int, complete: bool) -> Ints:
+        if not complete or self.skipped + count == self.lines:
+            return np.arange(count) + self.skipped + 1
+        ends = [self.skipped]  # some quoted cell runs over several lines
+        with io.TextIOWrapper(self.opener(), self.encoding, newline="") as text:
+            body = islice(text, self.skipped, None)
+            reader = csv.reader(body, delimiter=self.separator, strict=True)
+            try:
+                for _ in reader:
+                    ends.append(self.skipped + reader.line_num)
+            except csv.Error:
+                raise InputError(
+                    f"Line {ends[-1] + 1} opens a quotation mark that is not closed."
+                ) from None
+        return np.array(ends[:count], dtype=np.int64) + 1
+
+    def _check_uneven(self, uneven: dict[int, list[str]], lines: Ints) -> list[int]:
+        for row, cells in uneven.items():
+            if cells[-1] == "long":
+                raise InputError(
+                    f"Line {lines[row]} has more cells than the header's {self.width}. A cell that "
+                    f"holds the separator ({self.separator!r}) must be in quotation marks."
+                )
+        return [row for row, cells in uneven.items() if cells[-1] == "short"]
+
+
+def _with_rows(table: pa.Table, rows: dict[int, list[str]]) -> pa.Table:
+    """`table` with `rows` put back at their positions."""
+    extra = pa.table(list(zip(*rows.values(), strict=True))[:-1], schema=table.schema)
+    others = np.setdiff1d(np.arange(len(table) + len(rows)), list(rows))
+    return pa.concat_tables([table, extra]).take(np.argsort([*others, *rows]))

@@ -1,0 +1,120 @@
+"""Rows gathered into visits: repeats and complements merge, and conflicts are reported."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dps_core.cohort.columns import Mask
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.quality import CONFLICT, DOUBTFUL, TEXT, Finding
+from dps_core.cohort.rows import Rows
+from dps_core.cohort.times import OLDEST, Times
+from dps_core.records import Floats, Ints
+
+_SAME_TIME = 1e-6  # years
+_NEAR_ENTRY = 1.0  # years within which a measurement that changes still describes entry
+
+
+class Measured(NamedTuple):
+    """One item for each visit."""
+
+    values: Floats
+    censoring: NDArray[np.int8]
+
+
+@dataclass(frozen=True)
+class Visits:
+    """Sorted by subject and age."""
+
+    rows: Rows
+    subject: Ints
+    age: Floats
+    of_row: Ints  # each row's visit, or -1
+
+    @classmethod
+    def of(cls, rows: Rows, times: Times, mapping: Mapping) -> Self:
+        years = times.years
+        absurd = (years > OLDEST) | (years < (0 if times.are_ages else -OLDEST))
+        clock = mapping.time or "/".join(mapping.date or ()) or mapping.age or mapping.baseline_age
+        reasons = {
+            f"its time cannot be worked out (see {clock})": np.isnan(years),
+            f"an impossible {'age' if times.are_ages else 'time since entry'}": absurd,
+        }
+        # These rows stay in the columns, since they may hold facts about their subject.
+        for reason, faulty in reasons.items():
+            if (dropped := np.flatnonzero(faulty & rows.live)).size:
+                rows.findings.append(Finding("row dropped", reason, dropped, fault=True))
+        timed = np.flatnonzero(rows.live & ~np.isnan(years) & ~absurd)
+        timed = timed[np.lexsort((years[timed], rows.subject[timed]))]
+        subject, age = rows.subject[timed], years[timed]
+        new = np.ones(len(timed), bool)
+        new[1:] = (np.diff(subject) != 0) | (np.diff(age) > _SAME_TIME)
+        if mapping.shape != "measurements" and not new.all():
+            reason = "same subject and time as another row"
+            rows.findings.append(Finding("row merged", reason, np.sort(timed[~new])))
+        of_row = np.full(len(rows), -1)
+        of_row[timed] = np.cumsum(new) - 1
+        return cls(rows, subject[new], age[new], of_row)
+
+    def __len__(self) -> int:
+        return len(self.age)
+
+    def cell_numbers(self, name: str) -> tuple[Floats, NDArray[np.int8]]:
+        """A column's numbers and censoring. Cells that hold anything else are reported."""
+        numbers, column = self.rows.numbers(name), self.rows.columns[name]
+        timed = self.of_row[column.rows] >= 0
+        self.rows.report_cells(name, numbers.text & timed, TEXT)
+        self.rows.report_cells(name, numbers.doubtful & timed, DOUBTFUL)
+        censoring = numbers.censoring
+        if flags := self.rows.columns.get(censoring_column(name)):
+            sides = flags.is_among(["above"]).astype(np.int8) - flags.is_among(["below"])
+            flagged = flags.spread(sides, len(self.rows), 0)[column.rows]
+            censoring = np.where(flagged != 0, flagged, censoring)
+        return numbers.values, censoring
+
+    def merged(
+        self, name: str, values: Floats, censoring: NDArray[np.int8] | None = None
+    ) -> Measured:
+        """From an item for each cell of a column to one for each visit."""
+        sides = np.zeros(len(values), np.int8) if censoring is None else censoring
+        visit = self.of_row[self.rows.columns[name].rows]
+        used = (visit >= 0) & ~np.isnan(values)
+        merged = Measured(np.full(len(self), np.nan), np.zeros(len(self), np.int8))
+        visit, values, sides = visit[used], values[used], sides[used]
+        merged.values[visit], merged.censoring[visit] = values, sides
+        differs = ~np.isclose(merged.values[visit], values, rtol=1e-9, atol=0)
+        differs |= merged.censoring[visit] != sides
+        if differs.any():
+            merged.values[visit[differs]], merged.censoring[visit[differs]] = np.nan, 0
+            used[used] = np.isnan(merged.values[visit])
+            self.rows.report_cells(name, used, CONFLICT)
+        return merged
+
+    def at_entry(self, values: Floats, name: str, cells: Floats | None) -> Floats:
+        """Each subject's first value, at all their visits.
+
+        `cells` of the column `name` also count where their row has no time, as on an enrolment form.
+        """
+        subjects = len(self.rows.subjects)
+        first, seen, entry = np.full((3, subjects), np.nan)
+        known = np.flatnonzero(~np.isnan(values))[::-1]
+        first[self.subject[known]], seen[self.subject[known]] = values[known], self.age[known]
+        entry[self.subject[::-1]] = self.age[::-1]
+        if (first[self.subject[known]] != values[known]).any():
+            first[seen - entry > _NEAR_ENTRY] = np.nan
+        if cells is not None:
+            rows = self.rows.columns[name].rows
+            untimed: Mask = (self.of_row[rows] < 0) & ~np.isnan(cells)
+            owners = self.rows.subject[rows[untimed]]
+            low, high = np.full((2, subjects), np.nan)
+            np.fmin.at(low, owners, cells[untimed])
+            np.fmax.at(high, owners, cells[untimed])
+            first = np.where(np.isnan(first) & (low == high), low, first)
+        return first[self.subject]
+
+
+def censoring_column(marker: str) -> str:
+    """The column of a tidy table that says "above" or "below" where a value is only a bound."""
+    return f"{marker}_censored"
