@@ -17,6 +17,7 @@
     const request = new XMLHttpRequest();
     request.open("PUT", dps.href(`upload/${zone.dataset.upload}`));
     request.responseType = "json";
+    request.setRequestHeader("Content-Type", "application/octet-stream");
     request.setRequestHeader("X-File-Name", encodeURIComponent(file.name));
     request.setRequestHeader("X-CSRFToken", dps.csrfToken());
     request.upload.onprogress = (event) => (bar.value = event.loaded / (event.total || 1));

@@ -51,10 +51,12 @@ def create_app(settings: Settings, *, hosted: bool) -> Dash:
     if hosted and settings.behind_proxy:
         server.wsgi_app = ProxyFix(server.wsgi_app, x_host=1)  # type: ignore[method-assign]
     server.register_blueprint(service.routes, url_prefix=settings.path_prefix)
+    for path in {"/health", f"{settings.path_prefix}health"}:
+        server.get(path)(service.health)
     server.register_error_handler(Exception, _refuse)
     app = _dash_app(server, settings)
     # Dash registers the last of its inline scripts on its first request.
-    server.test_client().get(f"{settings.path_prefix}health")
+    server.test_client().get("/health")
     policy["script-src"] += app.csp_hashes()
     return app
 

@@ -14,7 +14,9 @@ from dps_core.web.components.jobs import ACTIVE_COUNT, job_services
 from dps_core.web.components.links import LOCATION
 from dps_core.web.context import href, installation, workspace
 
-_FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+_FONT = (
+    "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, 'Liberation Sans', Arial, sans-serif"
+)
 _BLUES = "edf5fa dbeaf4 b4d4e8 89bcdb 64a7cf 3a8fc2 0b6aa3 095c8e 084e79 073f62"
 
 _THEME: Any = {
@@ -89,11 +91,12 @@ def _account() -> Any:
     if not installation().hosted or "account" not in g:
         return None
     account = workspace().account
-    audit_log = dmc.MenuItem("Audit log", href=href("/audit"), leftSection=icon("table"))
-    sign_out = dmc.MenuItem("Sign out", className="sign-out", leftSection=icon("leave"))
-    button = dmc.Button(account.name, variant="default", size="xs", maw=140)
-    items = [audit_log, sign_out] if account.admin else [sign_out]
-    return dmc.Menu([dmc.MenuTarget(button), dmc.MenuDropdown(items)], position="bottom-end")
+    parts = [
+        dcc.Link("Audit log", href=href("/audit"), className="link") if account.admin else None,
+        dmc.Text(account.name, size="sm", truncate="end", maw=120, visibleFrom="md"),
+        dmc.Button("Sign out", variant="default", size="xs", className="sign-out"),
+    ]
+    return dmc.Group(parts, wrap="nowrap", fz="sm")
 
 
 clientside_callback(

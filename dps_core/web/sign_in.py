@@ -50,7 +50,7 @@ def _load_session(token: str) -> _Session | None:
 
 
 def _guard() -> ResponseReturnValue | None:
-    public = request.endpoint in ("sign_in.sign_in", "service.health")
+    public = request.endpoint in ("sign_in.sign_in", "health")
     if public or request.path in map(href, _PUBLIC_ASSETS):
         request.max_content_length = _MAX_FORM_BYTES
         return None

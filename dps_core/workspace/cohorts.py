@@ -9,20 +9,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.limits import MAX_BYTES
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.read import Reading
+from dps_core.cohort.store import tidy_table
 from dps_core.errors import InputError
 from dps_core.files import csv_bytes
 from dps_core.records import Record
 from dps_core.workspace import readings
 from dps_core.workspace.database import new_id
-from dps_core.workspace.readings import Reading
-from dps_core.workspace.shelf import Shelf, tidy_name
+from dps_core.workspace.shelf import MAX_NAME_LENGTH, Shelf, tidy_name
 
-MAX_UPLOAD_BYTES = 10**9
 TOO_LARGE = "This file is over the limit of 1 GB. Export fewer columns, or only the rows in use."
 
 
@@ -57,7 +59,7 @@ class Cohorts(Shelf):
 
     def upload(self, file_name: str, stream: IO[bytes]) -> str:
         """Keep a file, which is then waiting for its mapping. Give the new cohort's ID."""
-        file_name = tidy_name(file_name)
+        file_name = tidy_name(file_name[-MAX_NAME_LENGTH:])
         with self._draft() as draft:
             _copy_within_limit(stream, _upload_in(draft, file_name))
             stem = re.sub(r"(?<=.)(\.[A-Za-z]\w{1,7}){1,2}$", "", file_name)
@@ -66,9 +68,9 @@ class Cohorts(Shelf):
     def add(self, cohort: Cohort, name: str) -> str:
         """Keep a cohort that came from no file, such as a simulated one."""
         with self._draft() as draft:
-            content = io.BytesIO(csv_bytes(cohort.visits))
+            content = io.BytesIO(csv_bytes(tidy_table(cohort)))
             _copy_within_limit(content, _upload_in(draft, "cohort.csv"))
-            readings.write_reading(draft / "reading", cohort)
+            readings.write_cohort(draft / "reading", cohort)
             with self._database.transaction():
                 cohort_id = self._adopt(draft, name, "cohort.csv")
                 self._attach(cohort_id, self._home(cohort_id) / "reading", cohort)
@@ -92,9 +94,7 @@ class Cohorts(Shelf):
         """`save_reading`, with the body as a part of `transaction`, after the slow writing."""
         self.require_owner(cohort_id)
         with self._draft() as draft, self._draft() as copy:
-            readings.write_reading(
-                draft / "reading", reading.cohort, reading.mapping, reading.report
-            )
+            readings.write_reading(draft / "reading", reading)
             with transaction():
                 self.save_draft(cohort_id, None)
                 if self._in_use(cohort_id):
@@ -113,19 +113,19 @@ class Cohorts(Shelf):
         """Every row and cell that the reading dropped, merged or blanked."""
         return readings.read_report(self.folder(cohort_id))
 
-    def mapping(self, cohort_id: str) -> Any:
+    def mapping(self, cohort_id: str) -> Mapping | None:
         """The owner's unconfirmed draft, else the confirmed mapping, else None."""
         row = self._viewed(cohort_id)
         if row["mine"] and row["draft_mapping"]:
-            return readings.parse_mapping(row["draft_mapping"])
+            return Mapping.model_validate_json(row["draft_mapping"])
         return self._confirmed_mapping(row)
 
-    def save_draft(self, cohort_id: str, mapping: Any) -> None:
+    def save_draft(self, cohort_id: str, mapping: Mapping | None) -> None:
         self.require_owner(cohort_id)
         draft = mapping.model_dump_json() if mapping else None
         self._database.update("cohorts", cohort_id, draft_mapping=draft)
 
-    def earlier_mappings(self) -> Iterator[Any]:
+    def earlier_mappings(self) -> Iterator[Mapping]:
         """The confirmed mappings of the account's own cohorts, newest first."""
         mappings = map(self._confirmed_mapping, self._select("item.owner = :me"))
         return (mapping for mapping in mappings if mapping)
@@ -145,7 +145,7 @@ class Cohorts(Shelf):
     def _home(self, cohort_id: str) -> Path:
         return self._database.home / "cohorts" / str(cohort_id)
 
-    def _confirmed_mapping(self, row: sqlite3.Row) -> Any:
+    def _confirmed_mapping(self, row: sqlite3.Row) -> Mapping | None:
         return row["reading"] and readings.read_mapping(self._home(row["id"]) / row["reading"])
 
     @contextmanager
@@ -209,7 +209,7 @@ def _upload_in(folder: Path, file_name: str) -> Path:
 def _copy_within_limit(stream: IO[bytes], path: Path) -> None:
     with path.open("wb") as file:
         while chunk := stream.read(1 << 20):
-            if file.tell() + len(chunk) > MAX_UPLOAD_BYTES:
+            if file.tell() + len(chunk) > MAX_BYTES:
                 raise InputError(TOO_LARGE)
             file.write(chunk)
         if file.tell() == 0:

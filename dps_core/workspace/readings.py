@@ -1,57 +1,41 @@
 """An upload as it was understood: the Cohort, its mapping and its quality report, in one folder."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.read import Reading
+from dps_core.cohort.store import load_cohort, save_cohort
 from dps_core.files import write_atomically
-from dps_core.records import Record
-
-Reading = Any
 
 
-class _Description(Record):
-    markers: tuple[Marker, ...]
-    covariates: tuple[Covariate, ...]
-    diagnoses: tuple[str, ...]
-    time_is_age: bool
-    exclusions: dict[str, int]
-    notes: tuple[str, ...]
-
-
-def write_reading(folder: Path, cohort: Cohort, mapping: Any = None, report: Any = None) -> None:
-    description = _Description(**{key: getattr(cohort, key) for key in _Description.model_fields})
+def write_cohort(folder: Path, cohort: Cohort) -> None:
     (folder / "results").mkdir(parents=True)
-    write_atomically(folder / "cohort.json", description.model_dump_json().encode())
-    if mapping:
-        write_atomically(folder / "mapping.json", mapping.model_dump_json().encode())
-    write_table(folder / "visits.parquet", cohort.visits)
-    write_table(folder / "censoring.parquet", cohort.censoring)
-    write_table(folder / "report.parquet", pd.DataFrame() if report is None else report)
+    save_cohort(cohort, folder / "cohort.parquet")
+
+
+def write_reading(folder: Path, reading: Reading) -> None:
+    write_cohort(folder, reading.cohort)
+    write_atomically(folder / "mapping.json", reading.mapping.model_dump_json(indent=1).encode())
+    write_table(folder / "report.parquet", reading.report)
 
 
 def read_stored_cohort(folder: Path, name: str) -> Cohort:
-    description = _Description.model_validate_json((folder / "cohort.json").read_bytes())
-    visits, censoring = (read_table(folder / f"{part}.parquet") for part in ("visits", "censoring"))
-    return Cohort(visits=visits, censoring=censoring, name=name, **dict(description))
+    return replace(load_cohort(folder / "cohort.parquet"), name=name)
 
 
-def parse_mapping(text: str | bytes) -> Any:
-    from dps_core.cohort.mapping import Mapping
-
-    return Mapping.model_validate_json(text)
-
-
-def read_mapping(folder: Path) -> Any:
+def read_mapping(folder: Path) -> Mapping | None:
     path = folder / "mapping.json"
-    return parse_mapping(path.read_bytes()) if path.exists() else None
+    return Mapping.model_validate_json(path.read_bytes()) if path.exists() else None
 
 
 def read_report(folder: Path) -> pd.DataFrame:
-    return read_table(folder / "report.parquet")
+    path = folder / "report.parquet"
+    return read_table(path) if path.exists() else pd.DataFrame()
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.read import Reading
 from dps_core.errors import InputError
 from dps_core.model.base import ProgressionModel
 from dps_core.progress import Progress
 from dps_core.workspace.database import Database
 from dps_core.workspace.queue import Lease
-from dps_core.workspace.readings import Reading
 from dps_core.workspace.workspace import Workspace
 
 FOLLOW_UP_MAX_SUBJECTS = 5000

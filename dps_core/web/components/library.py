@@ -1,4 +1,4 @@
-"""Rows of cohorts and models, with the menu that renames, shares, downloads and deletes them."""
+"""Rows of cohorts and models, with buttons that download, rename, share and delete them."""
 
 from datetime import date
 from typing import Any
@@ -41,17 +41,17 @@ def cohort_row(entry: CohortEntry, *, brief: bool = False) -> dmc.Group:
     pages = cohort_pages(entry)
     main = pages.get("Explore", pages["Columns"])
     summary = _summary(entry, main, cohort_badges(entry), describe_cohort(entry))
-    return _row(summary) if brief else _row(summary, pages, _menu(entry, "cohort"))
+    return _row(summary) if brief else _row(summary, pages, _buttons(entry, "cohort"))
 
 
 def model_row(entry: ModelEntry, *, brief: bool = False) -> dmc.Group:
     pages = model_pages(entry)
     summary = _summary(entry, pages["Results"], model_badges(entry), describe_model(entry))
-    return _row(summary) if brief else _row(summary, pages, _menu(entry, "model"))
+    return _row(summary) if brief else _row(summary, pages, _buttons(entry, "model"))
 
 
 def library_dialog() -> html.Div:
-    """Needed once in a page that has rows with menus."""
+    """Needed once in a page that has rows with buttons."""
     buttons = [
         dmc.Button("Cancel", id="library-cancel", variant="default"),
         dmc.Button(id="library-confirm"),
@@ -72,33 +72,35 @@ def _summary(entry: CohortEntry | ModelEntry, path: str, badges: Any, text: str)
     return [dmc.Group([name, *badges], gap="xs"), note(f"{text} · {day.day} {day:%b %Y}")]
 
 
-def _row(summary: list[Any], pages: dict[str, str] | None = None, menu: Any = None) -> dmc.Group:
+def _row(summary: list[Any], pages: dict[str, str] | None = None, buttons: Any = None) -> dmc.Group:
     if pages:
         links = [link(label, path) for label, path in pages.items()]
         summary = [*summary, dmc.Group(links, gap="lg", fz="sm", mt=4)]
-    text = dmc.Stack(summary, gap=2, flex=1, miw=0)
-    return dmc.Group([text, menu], align="flex-start", wrap="nowrap", className="row")
+    text = dmc.Stack(summary, gap=2, flex="1 1 26rem", miw=0)
+    return dmc.Group([text, buttons], align="flex-start", className="row")
 
 
-def _menu(entry: CohortEntry | ModelEntry, kind: str) -> dmc.Menu | None:
-    actions = [("download", "Download as JSON", "download")] if kind == "model" else []
+def _buttons(entry: CohortEntry | ModelEntry, kind: str) -> dmc.Group:
+    actions = [("download", "Download", "download")] if kind == "model" else []
     if entry.mine:
-        sharing = ("unshare", "Stop sharing") if entry.shared else ("share", "Share with the lab")
+        sharing = ("unshare", "Stop sharing") if entry.shared else ("share", "Share")
         actions += [("rename", "Rename", "edit")]
         actions += [(*sharing, "share")] if installation().hosted else []
         actions += [("delete", "Delete", "trash")]
-    items = [
-        dmc.MenuItem(
+    buttons = [
+        dmc.Button(
             label,
             id={"library": action, "kind": kind, "item": entry.id},
-            leftSection=icon(symbol),
-            color="red" if action == "delete" else None,
+            leftSection=icon(symbol, 14),
+            variant="default",
+            size="compact-sm",
+            fw=500,
+            fz="xs",
+            **{"aria-label": f"{label} {entry.name}"},  # type: ignore[arg-type]
         )
         for action, label, symbol in actions
     ]
-    described: Any = {"aria-label": f"Actions for {entry.name}"}
-    target = dmc.MenuTarget(dmc.ActionIcon(icon("more"), variant="default", size="lg", **described))
-    return dmc.Menu([target, dmc.MenuDropdown(items)], position="bottom-end") if items else None
+    return dmc.Group(buttons, gap=6)
 
 
 def _shelf(kind: str) -> Cohorts | Models:

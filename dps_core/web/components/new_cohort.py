@@ -1,12 +1,9 @@
 """The two ways to get a cohort: upload one, or simulate one."""
 
-from collections.abc import Callable
-
 import dash_mantine_components as dmc
 from dash import Input, Output, callback
 from dash.exceptions import PreventUpdate
 
-import dps_core
 from dps_core.cohort.cohort import Cohort
 from dps_core.web.components.layout import note
 from dps_core.web.components.links import go_to
@@ -40,6 +37,13 @@ def new_cohort() -> dmc.Grid:
     )
 
 
+def _simulated(kind: str) -> Cohort:
+    from dps_core import simulate_dot_cohort, simulate_dps_cohort
+    from dps_core.dot.demo import PAPER_CONTROLS
+
+    return simulate_dps_cohort() if kind == "dps" else simulate_dot_cohort(controls=PAPER_CONTROLS)
+
+
 def _offer_demo(kind: str) -> None:
     @callback(
         Input(f"demo-{kind}", "n_clicks"),
@@ -49,8 +53,7 @@ def _offer_demo(kind: str) -> None:
     def add_demo(clicks: int | None) -> None:
         if not clicks:
             raise PreventUpdate
-        simulate: Callable[[], Cohort] = getattr(dps_core, f"simulate_{kind}_cohort")
-        cohort_id = workspace().cohorts.add(simulate(), f"Simulated {kind.upper()} cohort")
+        cohort_id = workspace().cohorts.add(_simulated(kind), f"Simulated {kind.upper()} cohort")
         go_to(f"/cohorts/{cohort_id}/fit-{kind}")
 
 

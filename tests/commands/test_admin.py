@@ -1,0 +1,70 @@
+import io
+
+import pytest
+
+from dps_core.errors import InputError
+from dps_core.workspace.accounts import Accounts
+from dps_core.workspace.database import Database
+from dps_core.workspace.settings import read_settings
+from dps_core.workspace.workspace import Workspace
+
+PASSWORD = "a long enough password"
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPS_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{PASSWORD}\n" * 5))
+    return tmp_path / "home"
+
+
+def cohorts_of(home, name):
+    database = Database(home)
+    return Workspace(database, Accounts(database).named(name)).cohorts.all()
+
+
+def test_an_accounts_life(dps, home):
+    Workspace(Database(home)).cohorts.upload("visits.csv", io.BytesIO(b"subject,age"))
+    assert dps("user", "add", "ada", "--adopt") == (0, "Made the account ada, an administrator.\n")
+    assert dps("user", "add", "bob") == (0, "Made the account bob.\n")
+    assert dps("user", "add", "ADA") == (2, "Error: The name 'ADA' is taken.\n")
+    assert dps("user", "password", "bob")[0] == 0
+    assert Accounts(Database(home)).sign_in("bob", PASSWORD, "here", 1)
+
+    code, message = dps("user", "remove", "ada")
+    assert (code, "--give-to" in message) == (2, True)
+    assert dps("user", "remove", "ada", "--give-to", "bob")[0] == 0
+    assert [entry.name for entry in cohorts_of(home, "bob")] == ["visits"]
+    assert dps("user", "remove", "bob", "--delete-data")[0] == 0
+    assert Accounts(Database(home)).all() == list(home.glob("cohorts/*")) == []
+
+
+def test_a_short_password_is_refused(dps, home, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("short\n"))
+    assert dps("user", "add", "ada") == (2, "Error: A password needs at least 12 characters.\n")
+
+
+def test_backup_and_restore(dps, home, tmp_path, monkeypatch):
+    archive, other = tmp_path / "backup.zip", tmp_path / "other"
+    assert "There is no workspace" in dps("backup", archive)[1]
+    Workspace(Database(home)).cohorts.upload("visits.csv", io.BytesIO(b"subject,age"))
+    dps("user", "add", "ada", "--adopt")
+    assert dps("backup", archive)[0] == 0
+    assert "not empty" in dps("restore", archive)[1]
+
+    monkeypatch.setenv("DPS_HOME", str(other))
+    (tmp_path / "cut.zip").write_bytes(archive.read_bytes()[:-40])
+    assert "damaged" in dps("restore", tmp_path / "cut.zip")[1]
+    assert dps("restore", archive)[0] == 0
+    assert cohorts_of(other, "ada") == cohorts_of(home, "ada")
+    assert Accounts(Database(other)).sign_in("ada", PASSWORD, "here", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DPS_CORES", "0"), ("DPS_PATH_PREFIX", "/a b/"), ("DPS_BEHIND_PROXY", "perhaps")],
+)
+def test_a_bad_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=name):
+        read_settings()

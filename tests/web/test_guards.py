@@ -1,0 +1,104 @@
+import re
+
+import pytest
+from flask import Flask
+
+from dps_core.cohort.limits import MAX_BYTES
+from dps_core.web.loopback import admit_this_machine_only
+from dps_core.workspace.accounts import Accounts
+
+
+@pytest.fixture(scope="module")
+def member(lab):
+    return lab.member("member")
+
+
+def test_every_route_needs_an_account(lab):
+    opened = set()
+    for rule in lab.app.server.url_map.iter_rules():
+        path = re.sub(r"<.+?>", "cohort", rule.rule)
+        for method in rule.methods:
+            if lab.app.server.test_client().open(path, method=method).status_code != 401:
+                opened.add(path)
+    assert opened == {"/health", "/sign-in"}
+
+
+def test_a_stranger_gets_the_sign_in_page_and_only_its_files(lab):
+    stranger = lab.stranger()
+    page = stranger.request("GET", "/cohorts", headers={"Accept": "text/html"})
+    assert page.url.endswith("/sign-in")
+    files = re.findall(r'(?:href|src)="(.+?)"', page.text)
+    assert {stranger.request("GET", path).status_code for path in files} == {200}
+    assert stranger.request("GET", "/assets/uploads.js").status_code == 401
+
+
+def test_a_change_needs_the_csrf_token(member):
+    workspace, visitor = member
+    for method, path in (("PUT", "/upload/cohort"), ("POST", "/_dash-update-component")):
+        answer = visitor.request(method, path, json={}, headers={"X-CSRFToken": ""})
+        assert (answer.status_code, "CSRF" in answer.text) == (400, True)
+    assert workspace.cohorts.all() == []
+
+
+def test_headers_keep_pages_private(member):
+    answer = member[1].request("GET", "/")
+    policy = dict(p.split(" ", 1) for p in answer.headers["Content-Security-Policy"].split("; "))
+    assert (policy["default-src"], policy["frame-ancestors"]) == ("'self'", "'none'")
+    assert "unsafe" not in policy["script-src"]
+    assert answer.headers["Cache-Control"] == "no-store"
+    session = next(cookie for cookie in member[1].http.cookies if cookie.name == "dps_session")
+    assert session.has_nonstandard_attr("HttpOnly")
+
+
+def test_a_cookie_is_worthless_after_sign_out_or_removal(lab):
+    _, leaver = lab.member("leaver")
+    cookies = leaver.http.cookies.copy()
+    leaver.request("POST", "/sign-out")
+    leaver.http.cookies = cookies
+    workspace, removed = lab.member("removed")
+    assert removed.request("GET", "/_dash-layout").status_code == 200
+    Accounts(lab.database).remove(workspace.account)
+    for visitor in (leaver, removed):
+        assert visitor.request("GET", "/_dash-layout").status_code == 401
+
+
+def test_a_file_past_the_limit_is_refused_unread(lab, member):
+    client = lab.app.server.test_client()
+    cookies = member[1].http.cookies
+    client.set_cookie("dps_session", cookies["dps_session"])
+    answer = client.put(
+        "/upload/cohort",
+        headers={"X-CSRFToken": cookies["_csrf_token"]},
+        environ_overrides={"CONTENT_LENGTH": str(MAX_BYTES + 1)},
+    )
+    assert (answer.status_code, "1 GB" in answer.json["error"]) == (413, True)
+
+
+def test_an_upload_is_not_held_to_the_limit_of_other_requests(lab, member, monkeypatch):
+    monkeypatch.setitem(lab.app.server.config, "MAX_CONTENT_LENGTH", 10)
+    workspace, visitor = member
+    cohort_id = visitor.upload("cohort", "März.csv", b"x" * 100)
+    entry = workspace.cohorts.entry(cohort_id)
+    assert (entry.name, entry.size) == ("März", 100)
+    workspace.cohorts.delete(cohort_id)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "127.0.0.1:8050", "Origin": "http://127.0.0.1:8050"}, 200),
+        ({"Host": "localhost:8050"}, 200),
+        ({"Host": "[::1]:8050"}, 200),
+        ({"Host": "example.org:8050"}, 403),
+        ({"Host": "localhost.example.org"}, 403),
+        ({"Host": "localhost:8050", "Origin": "http://example.org"}, 403),
+        ({"Host": "localhost:8050", "Origin": "http://localhost:9000"}, 403),
+        ({"Host": "localhost:8050", "Origin": "null"}, 403),
+        ({"Host": "localhost:8050", "X-Forwarded-For": "192.0.2.1"}, 403),
+    ],
+)
+def test_loopback_admits_only_its_own_pages(headers, status):
+    server = Flask(__name__)
+    admit_this_machine_only(server)
+    server.post("/")(lambda: "welcome")
+    assert server.test_client().post("/", headers=headers).status_code == status
