@@ -46,7 +46,7 @@ def _steps(cohorts: list[CohortEntry], models: list[ModelEntry]) -> html.Ol:
         add = link_button("Confirm the columns", f"/cohorts/{cohorts[0].id}/columns", primary=True)
     fit = ready and link_button("Fit a model", f"/cohorts/{ready.id}/fit-dps", primary=not usable)
     stage = usable and link_button("Stage a patient", f"/patient?model={usable.id}", primary=True)
-    steps = (
+    steps: Any = (
         ("Add a cohort", "Repeated visits of many subjects, with the markers you measured.", add),
         ("Fit a model", "The Disease Progression Score, or the Disease Onset Time model.", fit),
         ("Stage a patient", "One visit gives a stage and a projection, with intervals.", stage),

@@ -65,7 +65,7 @@ def _dash_app(server: Flask, settings: Settings) -> Dash:
     dash._dash_renderer._set_react_version("19.2.4")  # Mantine draws nothing under React 18
     app = Dash(
         "dps_core",
-        server=server,
+        server=server,  # type: ignore[arg-type]
         title="DPS",
         update_title=None,
         use_pages=True,

@@ -1,5 +1,6 @@
 """Accounts in front of every route."""
 
+import re
 from datetime import timedelta
 
 from flask import Blueprint, Flask, abort, g, redirect, render_template, request, session
@@ -16,6 +17,7 @@ from dps_core.workspace.settings import Settings
 CSRF_COOKIE = "_csrf_token"  # Dash sends its value back in a header
 _PUBLIC_ASSETS = ("assets/base.css", "assets/logo.svg")
 _MAX_FORM_BYTES = 10_000
+_OWN_PAGE = re.compile(r"(/[\w-]+)+(\?[\w=&]+)?")
 
 routes = Blueprint("sign_in", __name__)
 
@@ -58,6 +60,7 @@ def _guard() -> ResponseReturnValue | None:
         g.account = current_user.account
         return None
     if request.accept_mimetypes.best == "text/html":
+        session["wanted"] = request.full_path.rstrip("?")
         return redirect(href("/sign-in"))
     return abort(401, "Your session has ended. Sign in again.")
 
@@ -85,9 +88,10 @@ def sign_in() -> ResponseReturnValue:
         token = _accounts().sign_in(name, password, request.remote_addr or "", hours)
     except InputError as error:
         return _form(str(error)), 429 if isinstance(error, ThrottledError) else 401
+    wanted = session.get("wanted", "")
     session.clear()
     login_user(_Session(token))
-    return redirect(href("/"), 303)
+    return redirect(wanted if _OWN_PAGE.fullmatch(wanted) else href("/"), 303)
 
 
 @routes.post("/sign-out")

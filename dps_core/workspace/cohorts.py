@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -24,6 +25,7 @@ from dps_core.records import Record
 from dps_core.workspace import readings
 from dps_core.workspace.database import new_id
 from dps_core.workspace.shelf import MAX_NAME_LENGTH, Shelf, tidy_name
+from dps_core.workspace.upkeep import sweep
 
 TOO_LARGE = "This file is over the limit of 1 GB. Export fewer columns, or only the rows in use."
 
@@ -93,12 +95,14 @@ class Cohorts(Shelf):
     ) -> Iterator[str]:
         """`save_reading`, with the body as a part of `transaction`, after the slow writing."""
         self.require_owner(cohort_id)
-        with self._draft() as draft, self._draft() as copy:
+        # Written inside the cohort's folder, so that what a killed job leaves goes with the cohort.
+        with tempfile.TemporaryDirectory(dir=self._home(cohort_id)) as folder:
+            draft = Path(folder)
             readings.write_reading(draft / "reading", reading)
             with transaction():
                 self.save_draft(cohort_id, None)
                 if self._in_use(cohort_id):
-                    cohort_id = self._duplicate(cohort_id, copy)
+                    cohort_id = self._duplicate(cohort_id)
                 earlier = self._visible(cohort_id)["reading"]
                 self._attach(cohort_id, draft / "reading", reading.cohort)
                 self._record("mapped", cohort_id)
@@ -140,7 +144,7 @@ class Cohorts(Shelf):
     def delete(self, cohort_id: str) -> None:
         """Remove the upload, its jobs and all per-subject results. Models of it remain."""
         self._delete_row(cohort_id)
-        shutil.rmtree(self._home(cohort_id), ignore_errors=True)
+        sweep(self._database)
 
     def _home(self, cohort_id: str) -> Path:
         return self._database.home / "cohorts" / str(cohort_id)
@@ -171,10 +175,11 @@ class Cohorts(Shelf):
             draft.rename(self._home(cohort_id))
         return cohort_id
 
-    def _duplicate(self, cohort_id: str, draft: Path) -> str:
+    def _duplicate(self, cohort_id: str) -> str:
         entry = self.entry(cohort_id)
-        _upload_in(draft, entry.file_name).hardlink_to(self.upload_path(cohort_id))
-        return self._adopt(draft, entry.name, entry.file_name)
+        with self._draft() as draft:
+            _upload_in(draft, entry.file_name).hardlink_to(self.upload_path(cohort_id))
+            return self._adopt(draft, entry.name, entry.file_name)
 
     def _attach(self, cohort_id: str, folder: Path, cohort: Cohort) -> None:
         name = new_id()

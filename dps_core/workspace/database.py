@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,35 @@ from dps_core.files import write_atomically
 SCHEMA_VERSION = 1
 INDEX_FILE = "workspace.sqlite"
 
-# A child that inherits an open connection inherits SQLite's belief that it holds the file's
-# locks. So a connection lives only while this lock is held, and a fork waits for it.
-_connected = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_connected.acquire,
-        after_in_parent=_connected.release,
-        after_in_child=_connected.release,
-    )
+
+class _ForkGate:
+    """Makes a fork wait until no thread has a connection open.
+
+    The child would inherit SQLite's belief that it holds the file's locks, and wait for ever.
+    """
+
+    def __init__(self) -> None:
+        self._open = 0
+        self._changed = threading.Condition()
+        if hasattr(os, "register_at_fork"):
+            reopen = self._changed.release
+            os.register_at_fork(before=self._shut, after_in_parent=reopen, after_in_child=reopen)
+
+    def __enter__(self) -> None:
+        with self._changed:
+            self._open += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._open -= 1
+            self._changed.notify_all()
+
+    def _shut(self) -> None:
+        self._changed.acquire()
+        self._changed.wait_for(lambda: self._open == 0)
+
+
+_fork_gate = _ForkGate()
 
 
 def new_id() -> str:
@@ -38,7 +58,7 @@ class Database:
 
     def __init__(self, home: Path) -> None:
         self.home = home
-        self._connection: sqlite3.Connection | None = None
+        self._thread = threading.local()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if home.stat().st_mode & 0o077:
             home.chmod(0o700)
@@ -95,20 +115,22 @@ class Database:
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
-        with _connected:
-            if self._connection:
-                yield self._connection
-                return
-            # The rollback journal, unlike a write-ahead log, can be read when the disk is full.
-            connection = sqlite3.connect(self.home / INDEX_FILE, timeout=30, isolation_level=None)
+        if connection := getattr(self._thread, "connection", None):
+            yield connection
+            return
+        # The rollback journal, unlike a write-ahead log, can be read when the disk is full.
+        path = self.home / INDEX_FILE
+        with (
+            _fork_gate,
+            closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,
+        ):
+            connection.row_factory = sqlite3.Row
+            connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+            self._thread.connection = connection
             try:
-                connection.row_factory = sqlite3.Row
-                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
-                self._connection = connection
                 yield connection
             finally:
-                self._connection = None
-                connection.close()
+                self._thread.connection = None
 
     def _version(self) -> int:
         try:

@@ -1,5 +1,6 @@
 """Which job runs next, and the lease under which it runs. One queue serves every web worker."""
 
+import shutil
 import sqlite3
 import time
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from dps_core.workspace.accounts import Account
 from dps_core.workspace.database import Database, new_id
 
 LEASE_SECONDS = 15.0
+_LEAST_FREE_BYTES = 1_000_000
 INTERRUPTED = (
     "This job was interrupted: the server was restarted, or ran out of memory or disk space."
 )
@@ -48,7 +50,13 @@ class Lease:
 
 def has_work(database: Database, cores: int) -> bool:
     """Whether a job is waiting that could start now."""
-    return _next_job(database, cores) is not None
+    return _next_job(database, cores) is not None and not _disk_is_full(database)
+
+
+def why_waiting(database: Database) -> str:
+    if _disk_is_full(database):
+        return "The server's disk is full. This job starts when there is space."
+    return "It starts when a core is free."
 
 
 def claim(database: Database, cores: int) -> Lease | None:
@@ -70,6 +78,10 @@ def expire_leases(database: Database) -> None:
         reason=INTERRUPTED,
         now=time.time(),
     )
+
+
+def _disk_is_full(database: Database) -> bool:
+    return shutil.disk_usage(database.home).free < _LEAST_FREE_BYTES
 
 
 def _next_job(database: Database, cores: int) -> sqlite3.Row | None:

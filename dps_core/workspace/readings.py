@@ -14,7 +14,8 @@ from dps_core.files import write_atomically
 
 
 def write_cohort(folder: Path, cohort: Cohort) -> None:
-    (folder / "results").mkdir(parents=True)
+    folder.mkdir()
+    (folder / "results").mkdir()
     save_cohort(cohort, folder / "cohort.parquet")
 
 

@@ -78,7 +78,8 @@ def _end(process: BaseProcess) -> None:
 def _work(home: Path, lease: Lease, reporter: Connection) -> None:
     threading.Thread(target=_die_with_runner, daemon=True).start()
     if hasattr(os, "nice"):
-        os.nice(19 if lease.low_priority else 10)  # pages come first
+        # Pages come first; but a job that is starved may be holding the index's lock.
+        os.nice(10 if lease.low_priority else 5)
     try:
         with threadpool_limits(1):
             run_task(Database(home), lease, _reporting_to(reporter))

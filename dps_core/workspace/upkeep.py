@@ -1,4 +1,4 @@
-"""Clearing away what a killed process left behind."""
+"""Clearing away deleted cohorts, and what a killed process left behind."""
 
 import shutil
 import time
@@ -12,16 +12,16 @@ _ABANDONED_SECONDS = 15 * 60
 
 def sweep(database: Database) -> None:
     """Remove files that no cohort refers to. It is safe while other processes work."""
-    # Folders move into place within a transaction, so none is on its way now.
+    # A cohort's folder moves into place within a transaction, so none is on its way now.
     with database.transaction():
         readings = dict(map(tuple, database.rows("SELECT id, reading FROM cohorts")))
-        strays = [
-            part if cohort.name in readings else cohort
-            for cohort in database.home.glob("cohorts/*")
-            for part in [cohort / "upload", *cohort.glob("*")]
-            if cohort.name not in readings or part.name not in ("upload", readings[cohort.name])
+        orphans = [path for path in database.home.glob("cohorts/*") if path.name not in readings]
+        drafts = [
+            path
+            for path in [*database.home.glob("drafts/*"), *database.home.glob("cohorts/*/*")]
+            if path.name not in ("upload", readings.get(path.parent.name))
         ]
-    for folder in {*strays, *filter(_abandoned, database.home.glob("drafts/*"))}:
+    for folder in [*orphans, *filter(_abandoned, drafts)]:
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -2,8 +2,8 @@
 
 import os
 import re
+import shlex
 import shutil
-import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -31,12 +31,14 @@ class Server:
 @contextmanager
 def running_server(folder, **settings):
     log, home = folder / "server.log", folder / "home"
-    command = "from dps_core.web.serve import serve; serve(port=0, warm=False)"
+    # .ci/install-check names an installed product here.
+    command = shlex.split(os.environ.get("TEST_SERVER_COMMAND", "")) or [
+        *(sys.executable, "-c"),
+        "from dps_core.web.serve import serve; serve(port=0, warm=False)",
+    ]
     environment = {**os.environ, "DPS_HOME": str(home), "DPS_CORES": "2", **settings}
     with log.open("w") as file:
-        process = psutil.Popen(
-            [sys.executable, "-c", command], env=environment, stdout=file, stderr=subprocess.STDOUT
-        )
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=file, stderr=file)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (address := re.search(r"DPS is at (\S+)/ ", log.read_text())):

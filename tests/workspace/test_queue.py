@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -176,6 +177,31 @@ def test_a_full_index_is_a_full_disk(database):
         database.rows("PRAGMA max_page_count = 1")
         database.insert("sign_in_attempts", name_hash="x" * 100_000, address="", time=0)
     assert explain(caught.value) == DISK_FULL
+
+
+def test_a_job_waits_for_space_and_says_so(database, alice, define_task, monkeypatch):
+    define_task("fit")
+    alice.jobs.submit("fit")
+    assert queue.has_work(database, 1)
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
+    assert not queue.has_work(database, 1)
+    assert "disk is full" in queue.why_waiting(database)
+
+
+def test_a_fork_amid_other_threads_writes_can_write(database):
+    def write():
+        with database.transaction():
+            database.insert("sign_in_attempts", name_hash="", address="", time=0)
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(5):
+            pool.submit(write)
+            time.sleep(0.005)
+            child = multiprocessing.get_context("fork").Process(target=write, daemon=True)
+            child.start()
+            child.join(20)
+            assert child.exitcode == 0
 
 
 def test_the_log_never_quotes_an_error(caplog):

@@ -193,8 +193,9 @@ def test_a_sweep_removes_only_what_was_abandoned(alice, database, cohort_id):
     for folder in (database.home / stray for stray in strays):
         folder.mkdir(parents=True)
         (folder / "visits").touch()
-    for path in ("drafts/old", "drafts/old/visits"):
-        os.utime(database.home / path, (0, 0))
+        if folder.name == "old":
+            os.utime(folder / "visits", (0, 0))
+            os.utime(folder, (0, 0))
     sweep(database)
     assert sorted(files(database)) == sorted([*kept, database.home / "drafts/new/visits"])
 

@@ -43,5 +43,5 @@ def _download_button(title: str, kind: str) -> dmc.Button:
         size="compact-xs",
         leftSection=icon("download", 13),
         className="no-print",
-        **{"data-figure-format": kind, "aria-label": f"Download {title} as {kind.upper()}"},  # type: ignore[arg-type]
+        **{"data-figure-format": kind, "aria-label": f"Download {title} as {kind.upper()}"},
     )

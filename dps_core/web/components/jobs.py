@@ -96,7 +96,7 @@ def _id(part: str, name: Any) -> dict[str, Any]:
 
 
 def _seen(job: Job | None) -> dict[str, Any] | None:
-    return job and job.model_dump(include={"id", "state", "fraction", "message"})
+    return job.model_dump(include={"id", "state", "fraction", "message"}) if job else None
 
 
 def _props(job: Job | None, show_done: bool) -> dict[str, dict[str, Any]]:
@@ -120,7 +120,7 @@ def _status(job: Job) -> list[Any]:
     if job.state == "done":
         heading.append(dcc.Link("Open", href=href(job.result_page), className="link"))
     bar = html.Progress(value=str(job.fraction), max="1", **{"aria-label": job.title})  # type: ignore[arg-type]
-    message = "It starts when a core is free." if job.state == "queued" else job.message
+    message = queue.why_waiting(installation().database) if job.state == "queued" else job.message
     role = "alert" if job.state == "failed" else None
     return [
         dmc.Group(heading, gap="xs"),

@@ -58,7 +58,7 @@ def library_dialog() -> html.Div:
     ]
     body = [
         dmc.Text(id="library-consequence", size="sm"),
-        dmc.TextInput(id="library-name", label="Name", **{"data-autofocus": True}),  # type: ignore[arg-type]
+        dmc.TextInput(id="library-name", label="Name", **{"data-autofocus": True}),
         error_slot("library-error"),
         dmc.Group(buttons, justify="flex-end"),
     ]
@@ -96,7 +96,7 @@ def _buttons(entry: CohortEntry | ModelEntry, kind: str) -> dmc.Group:
             size="compact-sm",
             fw=500,
             fz="xs",
-            **{"aria-label": f"{label} {entry.name}"},  # type: ignore[arg-type]
+            **{"aria-label": f"{label} {entry.name}"},
         )
         for action, label, symbol in actions
     ]

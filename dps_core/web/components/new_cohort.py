@@ -28,7 +28,7 @@ def new_cohort() -> dmc.Grid:
         button = dmc.Button(
             f"Simulate a {kind.upper()} cohort", id=f"demo-{kind}", variant="default"
         )
-        demos.append(dmc.Stack([button, note(description)], gap=4, align="flex-start"))  # type: ignore[arg-type]
+        demos.append(dmc.Stack([button, note(description)], gap=4, align="flex-start"))
     return dmc.Grid(
         [
             dmc.GridCol(drop_zone("cohort", "Upload a cohort", hint), span=7, display="grid"),
