@@ -183,7 +183,7 @@ def _require_markers(visits: Visits, mapping: Mapping, markers: dict[Marker, Mea
         lines = listed(visits.rows.lines[conflicts[0].rows], 4)
         raise Question(
             f"All of a subject's rows have the same time, yet {conflicts[0].column} differs "
-            f"(lines {lines}). {describe_time(mapping)} Which column gives the time since baseline?",
+            f"(lines {lines}). {describe_time(mapping)} Which column is the time?",
             "time",
         )
     if not markers:

@@ -1,7 +1,17 @@
 """A cohort in tables, for a researcher who has not fitted anything yet."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.names import listed
+
+BASELINE_YEARS = 0.25
+MOST_CORRELATED = 5000  # subjects
+
+_MOST_PERIODS = 12
 
 
 def one_line(cohort: Cohort) -> str:
@@ -13,3 +23,99 @@ def one_line(cohort: Cohort) -> str:
     }
     said = [f"{title}: {names}." for title, names in parts.items() if names]
     return " ".join([f"{subjects:,} subjects, {visits:,} visits.", *said])
+
+
+def years_since_entry(cohort: Cohort) -> pd.Series:
+    return cohort.visits["age"] - cohort.visits.groupby("subject")["age"].transform("first")
+
+
+def subject_table(cohort: Cohort) -> pd.DataFrame:
+    """A row a subject, by ID: visits, entry, follow-up, and the first and last diagnosis."""
+    groups = cohort.visits.groupby("subject")
+    table = groups["age"].agg(visits="size", entry="first", follow_up="last")
+    table["follow_up"] -= table["entry"]
+    if cohort.diagnoses:
+        table = table.join(groups["diagnosis"].agg(["first", "last"]))
+    return table
+
+
+def at_entry(cohort: Cohort) -> pd.DataFrame:
+    """Each subject's first value of each column within their first months."""
+    return cohort.visits[years_since_entry(cohort) <= BASELINE_YEARS].groupby("subject").first()
+
+
+def baseline_table(cohort: Cohort) -> pd.DataFrame:
+    """The usual first table of a paper, with a column for each diagnosis at entry."""
+    entry, subjects = at_entry(cohort), subject_table(cohort)
+    groups = {"All": np.ones(len(entry), bool)}
+    if cohort.diagnoses:
+        named = {name: (entry["diagnosis"] == name).to_numpy() for name in cohort.diagnoses}
+        named["No diagnosis"] = entry["diagnosis"].isna().to_numpy()
+        groups = {name: members for name, members in named.items() if members.any()} | groups
+
+    def row(title: str, values: pd.Series, summary: Callable[[pd.Series], str]) -> list[str]:
+        known = (values[members].dropna() for members in groups.values())
+        cells = [summary(group) if len(group) else "–" for group in known]
+        return [title, *cells, f"{values.isna().sum():,}"]
+
+    rows = [row("Subjects", subjects["visits"], lambda group: f"{len(group):,}")]
+    rows += [row("Age (years)", entry["age"], _mean_and_sd)] if cohort.time_is_age else []
+    rows += [row("Visits", subjects["visits"], _mean_and_sd)]
+    rows += [row("Follow-up (years)", subjects["follow_up"], _mean_and_sd)]
+    rows += [row(marker.title, entry[marker.name], _mean_and_sd) for marker in cohort.markers]
+    for covariate in cohort.covariates:
+        values, title = entry[covariate.name], covariate.label or covariate.name
+        levels = covariate.levels or ([1] if values.dropna().isin([0, 1]).all() else [])
+        for level in levels:
+            rows += [row(f"{title}: {level}", (values == level).where(values.notna()), _share)]
+        if not levels:
+            unit = f" ({covariate.unit})" if covariate.unit else ""
+            rows += [row(title + unit, values, _mean_and_sd)]
+    return pd.DataFrame(rows, columns=["At entry", *groups, "Not recorded"])
+
+
+def _mean_and_sd(values: pd.Series) -> str:
+    mean, sd = values.mean(), values.std()
+    scale = sd if sd > 0 else abs(mean) or 1.0
+    digits = max(0, 1 - int(np.floor(np.log10(scale))))
+    text = f"{mean:,.{digits}f}" + (f" ({sd:,.{digits}f})" if len(values) > 1 else "")
+    return text.replace("-", "−")
+
+
+def _share(holds: pd.Series) -> str:
+    return f"{int(holds.sum()):,} ({holds.sum() / len(holds):.0%})"
+
+
+def missingness(cohort: Cohort) -> tuple[pd.DataFrame, pd.Series]:
+    """The share of visits that lack each marker in each period since entry, and their number."""
+    years = years_since_entry(cohort)
+    steps = (0.25, 0.5, 1, 2, 5)
+    step = next((step for step in steps if years.max() <= _MOST_PERIODS * step), 10)
+    groups = cohort.visits[cohort.marker_names].isna().groupby((years / step).round() * step)
+    return groups.mean().T, groups.size()
+
+
+def correlations(cohort: Cohort, names: Sequence[str]) -> pd.DataFrame:
+    """Spearman's correlations at entry, so that each subject counts once."""
+    entry = at_entry(cohort)[list(names)]
+    sample = entry.sample(min(len(entry), MOST_CORRELATED), random_state=0)
+    return sample.corr("spearman", min_periods=10)
+
+
+def transitions(cohort: Cohort) -> pd.DataFrame:
+    """How often each diagnosis (row) is followed by each (column) at the next diagnosed visit."""
+    visits = cohort.visits[["subject", "diagnosis"]].dropna()
+    codes = pd.Index(cohort.diagnoses).get_indexer(visits["diagnosis"])
+    same = (visits["subject"] == visits["subject"].shift()).to_numpy()[1:]
+    counts = np.zeros((len(cohort.diagnoses),) * 2, int)
+    np.add.at(counts, (codes[:-1][same], codes[1:][same]), 1)
+    return pd.DataFrame(counts, index=cohort.diagnoses, columns=cohort.diagnoses)
+
+
+def find_subjects(cohort: Cohort, text: str) -> pd.DataFrame:
+    """The rows of `subject_table` whose ID or diagnosis holds `text`, an exact ID first."""
+    table, text = subject_table(cohort).reset_index(), text.strip()
+    words = table.select_dtypes(exclude="number")
+    found = words.apply(lambda column: column.str.contains(text, case=False, regex=False))
+    table = table[found.any(axis=1)]
+    return table.iloc[np.argsort(table["subject"] != text, kind="stable")]

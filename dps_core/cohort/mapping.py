@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from dps_core.errors import InputError
 from dps_core.records import Record
@@ -94,8 +94,8 @@ class Mapping(Record):
     markers: tuple[str, ...] | None = None  # columns, or ratios of two: "Hippocampus/ICV"
     ratios: tuple[str, ...] = ()  # markers to add to those, or to the guessed ones
     covariates: tuple[str, ...] | None = None
-    settings: dict[str, MarkerSettings] = {}
-    missing: dict[str, tuple[str, ...]] = {}  # codes by column, or for EVERY_COLUMN
+    settings: dict[str, MarkerSettings] = Field(default_factory=dict)
+    missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # by column
     blank_text: bool = False  # blank the text in a marker, which is otherwise refused
     keep: tuple[Filter, ...] = ()
 

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 
+from pydantic import Field
+
 from dps_core.cohort.mapping import Filter, Question, TimeUnit
 from dps_core.cohort.names import find, matching
 from dps_core.records import Record
@@ -36,14 +38,14 @@ class Preset(Record):
     baseline_age: Patterns = ()
     time: Patterns = ()
     vague_time: Patterns = ()  # used only if there is no date either
-    time_units: dict[str, TimeUnit] = {}
+    time_units: dict[str, TimeUnit] = Field(default_factory=dict)
     date: Patterns = ()
     date_parts: Patterns = ()  # year, month, day
     birth: Patterns = ()
     birth_parts: Patterns = ()
     baseline_date: Patterns = ()
     diagnosis: Patterns = ()
-    diagnosis_labels: dict[str, str] = {}
+    diagnosis_labels: dict[str, str] = Field(default_factory=dict)
 
     markers: Patterns = ()
     covariates: Patterns = ()
@@ -51,8 +53,8 @@ class Preset(Record):
     bookkeeping: Patterns = ()  # numbers that are not measurements
     other_markers: bool = True  # whether a column that is not listed may be guessed to be one
     other_covariates: bool = True
-    units: dict[str, str] = {}
-    missing: dict[str, tuple[str, ...]] = {}
+    units: dict[str, str] = Field(default_factory=dict)
+    missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     keep: tuple[Filter, ...] = ()
     selections: tuple[Selection, ...] = ()
 

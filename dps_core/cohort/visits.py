@@ -95,7 +95,7 @@ class Visits:
     def at_entry(self, values: Floats, name: str, cells: Floats | None) -> Floats:
         """Each subject's first value, at all their visits.
 
-        `cells` of the column `name` also count where their row has no time, as on an enrolment form.
+        `cells` of the column `name` also count on rows with no time, such as an enrolment form.
         """
         subjects = len(self.rows.subjects)
         first, seen, entry = np.full((3, subjects), np.nan)

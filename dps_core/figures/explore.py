@@ -1,0 +1,154 @@
+"""A cohort before any fit: trajectories, missingness, follow-up, correlations, transitions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from dps_core.cohort import describe
+from dps_core.cohort.cohort import Cohort
+from dps_core.figures import theme
+from dps_core.figures.panels import in_panel, panel_figure
+from dps_core.figures.theme import new_figure, plain
+
+MOST_PANELS = 9
+MOST_IN_A_MATRIX = 40
+
+_MOST_SUBJECTS, _MOST_VISITS = 700, 5000  # drawn as lines
+_NO_DIAGNOSIS = "No diagnosis"
+
+
+def drawn_subjects(cohort: Cohort) -> pd.DataFrame:
+    """All the rows of the subject table, or as large a random sample as can be drawn quickly."""
+    subjects = describe.subject_table(cohort).sample(frac=1, random_state=0)[:_MOST_SUBJECTS]
+    return subjects[subjects["visits"].cumsum() - subjects["visits"] < _MOST_VISITS]
+
+
+def trajectories(
+    cohort: Cohort, names: Sequence[str], *, by_age: bool, chosen: str | None = None
+) -> go.Figure:
+    """A panel a marker and a line a subject, coloured by the first diagnosis."""
+    markers = [marker for marker in cohort.markers if marker.name in names][:MOST_PANELS]
+    visits, subjects = cohort.visits, drawn_subjects(cohort)
+    time = visits["age"] if by_age else describe.years_since_entry(cohort)
+    figure = panel_figure(
+        [marker.label or marker.name for marker in markers],
+        "Age (years)" if by_age else "Years since entry",
+        [marker.unit or "Value" for marker in markers],
+    )
+    colours = theme.diagnosis_colours(cohort.diagnoses) | {_NO_DIAGNOSIS: theme.FAINT}
+    opacity = 0.15 if chosen else 0.35 if len(subjects) > 100 else 0.7
+    lines: list[tuple[str, str, float, Any]] = [("Subjects", theme.BLUE, opacity, subjects.index)]
+    if cohort.diagnoses:
+        first = subjects["first"].fillna(_NO_DIAGNOSIS)
+        lines = [(name, c, opacity, first.index[first == name]) for name, c in colours.items()]
+    lines += [(f"Subject {chosen}", theme.INK, 1.0, [chosen])] if chosen else []
+    traces = []
+    for name, colour, alpha, members in lines:
+        among = visits["subject"].isin(members)
+        style = {"name": plain(name), "legendgroup": plain(name), "hoverinfo": "skip"}
+        if among.any() and (cohort.diagnoses or alpha == 1):
+            key = {"x": [None], "y": [None], "mode": "lines", "line": {"color": colour, "width": 3}}
+            traces.append(style | key)
+        for panel, marker in enumerate(markers):
+            rows = among & visits[marker.name].notna()
+            points = visits["subject"][rows], time[rows], visits[marker.name][rows]
+            traces += [style | in_panel(panel) | part for part in _lines(*points, colour, alpha)]
+    for panel, marker in enumerate(markers):
+        if marker.log:
+            figure.layout[in_panel(panel)["yaxis"].replace("y", "yaxis")].type = "log"
+    return figure.add_traces(traces).update_layout(showlegend=True)
+
+
+def _lines(
+    subject: pd.Series, x: pd.Series, y: pd.Series, colour: str, opacity: float
+) -> list[dict[str, Any]]:
+    """One broken line for all subjects, and a dot for each who has a single value."""
+    starts = np.flatnonzero(subject != subject.shift())
+    dots = ~subject.duplicated(keep=False) | (opacity == 1)
+    width, paint = 2.5 if opacity == 1 else 1, theme.translucent(colour, opacity)
+    across, up = (np.insert(part.to_numpy("float32"), starts, np.nan) for part in (x, y))
+    line = {"x": across, "y": up, "mode": "lines", "line": {"color": paint, "width": width}}
+    dot = {"x": x[dots], "y": y[dots], "mode": "markers"}
+    dot["marker"] = {"color": paint, "size": 2 + 2 * width}
+    return [part | {"showlegend": False} for part in (line, dot) if len(part["x"])]
+
+
+def missingness(cohort: Cohort) -> go.Figure:
+    shares, visits = describe.missingness(cohort)
+    shares = shares[:MOST_IN_A_MATRIX]
+    periods = [f"{years:g}<br>n = {count:,}" for years, count in visits.items()]
+    cells = {"texttemplate": "%{z:.0%}", "hoverinfo": "skip", "showscale": False}
+    cells |= {"zmin": 0, "zmax": 1, "colorscale": theme.SEQUENTIAL}
+    figure = _matrix(shares, periods, _labels(cohort, shares.index), cells)
+    return figure.update_xaxes(title="Years since entry, and the number of visits", tickangle=0)
+
+
+def follow_up(cohort: Cohort) -> go.Figure:
+    """How many subjects were followed for at least each length of time."""
+    years = np.sort(describe.subject_table(cohort)["follow_up"].to_numpy())
+    grid = np.linspace(0, years[-1] * 1.005 or 1, 300)
+    curve = go.Scatter(
+        x=grid,
+        y=len(years) - np.searchsorted(years, grid),
+        line={"shape": "vh", "color": theme.BLUE},
+        fill="tozeroy",
+        fillcolor=theme.translucent(theme.BLUE, 0.12),
+        hovertemplate="%{y:,} subjects followed for %{x:.1f} years or more<extra></extra>",
+    )
+    return new_figure(
+        [curve],
+        height=320,
+        xaxis={"title": "Years since entry"},
+        yaxis={"title": "Subjects still followed", "rangemode": "tozero"},
+    )
+
+
+def correlations(cohort: Cohort) -> go.Figure:
+    table = describe.correlations(cohort, cohort.marker_names[:MOST_IN_A_MATRIX])
+    labels = _labels(cohort, table.index)
+    cells = {"zmin": -1, "zmax": 1, "colorscale": theme.DIVERGING}
+    cells |= {"colorbar": {"title": "ρ", "thickness": 12}, "hoverongaps": False}
+    cells |= {"hovertemplate": "ρ = %{z:.2f}<extra></extra>"}
+    if len(table) <= 16:
+        cells |= {"text": table.map(lambda r: "" if np.isnan(r) else f"{r:.2f}".replace("-", "−"))}
+        cells |= {"texttemplate": "%{text}"}
+    return _matrix(table, labels, labels, cells, margin=130)
+
+
+def transitions(cohort: Cohort) -> go.Figure:
+    counts = describe.transitions(cohort)
+    shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
+    text = counts.map("{:,}".format) + shares.map("<br>{:.0%}".format)
+    cells = {"text": text, "texttemplate": "%{text}", "hoverinfo": "skip", "showscale": False}
+    cells |= {"zmin": 0, "zmax": 1, "colorscale": theme.SEQUENTIAL}
+    names = [plain(name) for name in cohort.diagnoses]
+    figure = _matrix(shares, names, names, cells).update_layout(height=max(320, 44 * len(names)))
+    return figure.update_xaxes(title="At the next visit").update_yaxes(title="At one visit")
+
+
+def _labels(cohort: Cohort, names: Sequence[str]) -> list[str]:
+    labels = {marker.name: marker.label or marker.name for marker in cohort.markers}
+    return [plain(labels[name]) for name in names]
+
+
+def _matrix(
+    values: pd.DataFrame,
+    across: list[str],
+    down: list[str],
+    cells: dict[str, Any],
+    margin: int = 90,
+) -> go.Figure:
+    def axis(labels: list[str]) -> dict[str, Any]:
+        ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "ticks": ""}
+        return ticks | {"showline": False, "showgrid": False, "fixedrange": True}
+
+    return new_figure(
+        [go.Heatmap(z=values.to_numpy(), xgap=2, ygap=2, textfont={"size": 11}, **cells)],
+        height=margin + len(down) * (34 if len(down) <= 16 else 20),
+        margin={"t": 12},
+        xaxis=axis(across),
+        yaxis=axis(down) | {"autorange": "reversed"},
+    )
