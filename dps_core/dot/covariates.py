@@ -7,7 +7,7 @@ import numpy as np
 from dps_core.dot.effects import Effect
 from dps_core.dot.options import DotOptions
 from dps_core.dot.parameters import TARGETS, Target
-from dps_core.dot.published import PUBLISHED, SCORE
+from dps_core.dot.published import PUBLISHED, SCORE, papers_name
 from dps_core.dot.study import MAX_MISSING, Study
 from dps_core.errors import InputError
 
@@ -21,10 +21,10 @@ _OUTCOME = re.compile(
 )
 
 
-def why_not_known_at_entry(study: Study, name: str) -> str | None:
+def _why_not_known_at_entry(study: Study, name: str) -> str | None:
     """Conversion must never predict, whatever its column is called."""
     values, converted = study.observed[name].to_numpy(), study.converted
-    at_risk = np.isin(study.stages, study.stages[converted]) & np.isfinite(values)
+    at_risk = study.mild & np.isfinite(values)
     mirrors = False
     if at_risk.sum() >= 30 and len(np.unique(values[at_risk])) == 2:
         agreement = np.mean((values[at_risk] > values[at_risk].min()) == converted[at_risk])
@@ -41,7 +41,7 @@ def why_not_usable(study: Study, name: str, max_missing: float = MAX_MISSING) ->
         return "it is the same for every patient"
     if len(study.levels(name)) > MAX_LEVELS:
         return f"it has more than {MAX_LEVELS} categories"
-    return why_not_known_at_entry(study, name)
+    return _why_not_known_at_entry(study, name)
 
 
 def candidates(study: Study, options: DotOptions, max_missing: float = MAX_MISSING) -> list[str]:
@@ -85,9 +85,9 @@ def _require_usable(study: Study, name: str) -> None:
 def _usual(study: Study, options: DotOptions, target: Target) -> list[str]:
     """The paper's covariates for CDR-SOB. For another scale, its own entry value alone."""
     score, model = study.scale.name, options.covariate_model
-    if model == "search" or score.upper() != SCORE:
+    if model == "search" or papers_name(score) != SCORE:
         return [score] * (target == "onset" or (target == "slow_share" and model == "final"))
-    as_spelt = {name.upper(): name for name in study.observed}
+    as_spelt = {papers_name(name): name for name in study.observed}
     in_model = target == "onset" or model == "final"
     return [as_spelt.get(name, name) for place, name in _PAPERS if place == target and in_model]
 
@@ -103,7 +103,7 @@ def effects_of(study: Study, target: Target, name: str) -> list[Effect]:
     if name == scale.name:
         values = scale.lost(values)
         fields |= {"origin": -scale.sign * scale.best + 0.0, "sign": int(scale.sign)}
-    papers = _PAPERS.get((target, name.upper())) if scale.name.upper() == SCORE else None
+    papers = _PAPERS.get((target, papers_name(name))) if papers_name(scale.name) == SCORE else None
     reference = papers.reference if papers else _round(float(np.median(values)))
     is_amount = papers or name == scale.name or values.min() > 0
     if target == "slow_share" or not is_amount or values.min() < 0:

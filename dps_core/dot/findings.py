@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dps_core.dot.likelihood import PENALTY_SD, Maximum
+from dps_core.dot.likelihood import Maximum
 from dps_core.dot.study import Study
 from dps_core.dot.uncertainty import Uncertainty
 
@@ -31,25 +31,6 @@ def why_no_course(study: Study) -> str | None:
             "progression model: the onset, the rates and the classes are not identified."
         )
     return None
-
-
-def uncertainty_of(maximum: Maximum, has_course: bool) -> Uncertainty:
-    """A parameter is not identified if its standard error is half a large step, for a log, or one."""
-    likelihood = maximum.likelihood
-    # No direction is flatter than the penalty alone makes it.
-    values, vectors = np.linalg.eigh(maximum.information())
-    scaled = (vectors / np.maximum(values, PENALTY_SD**-2)) @ vectors.T
-    scales = {each.name: each.scale for each in maximum.population.parameters}
-    unidentified = [
-        name
-        for name, error in zip(likelihood.free_names, np.sqrt(np.diag(scaled)), strict=True)
-        if error > (0.5 if scales[name] == "log" and name != "onset" else 1.0)
-        or not (has_course or name == "residual_sd")
-    ]
-    covariance = (scaled + scaled.T) / 2 * np.outer(likelihood.units, likelihood.units)
-    return Uncertainty(
-        free=likelihood.free_names, covariance=covariance.tolist(), unidentified=unidentified
-    )
 
 
 def why_not_for_staging(uncertainty: Uncertainty) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot import covariates, findings
 from dps_core.dot.bootstrap import bootstrap_of, check_replicates
+from dps_core.dot.covariance import uncertainty_of
 from dps_core.dot.entry_distribution import EntryDistribution
 from dps_core.dot.estimation import estimate, likelihood_at
 from dps_core.dot.individuals import Individuals
@@ -53,7 +54,7 @@ def fit_dot(
         maximum, steps = search(maximum.refined(), names, targets, portion(fitting, 0.15, 0.85))
     maximum = maximum.refined(portion(fitting, 0.85 if searching else 0.5, 0.9))
     fitting(0.9, "Standard errors")
-    provenance = Provenance.of(cohort, chosen.model_dump(mode="json", exclude_defaults=True), seed)
+    provenance = Provenance.of(cohort, chosen.given, seed)
     provenance = provenance.model_copy(update={"exclusions": study.cohort.exclusions})
     model = _model(maximum, provenance, notes, steps)
     if bootstrap:
@@ -79,7 +80,9 @@ def _model(
     study, population = maximum.likelihood.study, maximum.population
     used = list(dict.fromkeys(effect.covariate for effect in population.effects))
     normalisation = study.normalisation if HIPPOCAMPAL_RATIO in used else None
-    inputs = {*used, *((normalisation.volume, normalisation.head) if normalisation else ())}
+    inputs = set(used)
+    if normalisation:
+        inputs = inputs - {HIPPOCAMPAL_RATIO} | {normalisation.volume, normalisation.head}
     cohort, score = study.cohort, study.scale.name
     markers = [each for each in cohort.markers if each.name == score]
     lower, upper = sorted((study.scale.best, study.scale.worst))
@@ -93,7 +96,7 @@ def _model(
     )
     names = ["age", *read.marker_names, *(each.name for each in read.covariates)]
     individuals, no_course = Individuals(study, population), findings.why_no_course(study)
-    uncertainty = findings.uncertainty_of(maximum, has_course=not no_course)
+    uncertainty = uncertainty_of(maximum, has_course=not no_course)
     found = findings.findings_of(maximum, uncertainty, individuals.posterior.p_slow)
     return DotModel(
         provenance=provenance,
@@ -130,7 +133,7 @@ def _summary(cohort: Cohort, individuals: Individuals) -> CohortSummary:
 def _imputations(study: Study, names: list[str]) -> list[str]:
     gaps = study.observed[names].isna().sum()
     return [
-        f"Imputed {name} at entry for {count} patients, by the "
-        f"{'commonest category' if study.levels(name) else 'median'} of their diagnostic group."
+        f"Blanks of {name} at entry that were given their diagnostic group's "
+        f"{'commonest category' if study.levels(name) else 'median'}: {count}."
         for name, count in gaps[gaps > 0].items()
     ]

@@ -31,8 +31,8 @@ from dps_core.model.fastmath import exp, inline, kernel, log
 from dps_core.records import Floats
 
 LANES = 256
-# After the PERSON rows: z, a log weight, the log-likelihood, its slope in the log of each of the PERSON rows
-# (in BLC itself), and the lower triangle of the Gauss-Newton curvature in the first three.
+# After the PERSON rows: z, a log weight, the log-likelihood, its slope in the log of each of the
+# PERSON rows (in BLC itself), and the Gauss-Newton curvature in the first three, as a triangle.
 Z = PERSON
 WEIGHT = Z + 3
 LOG_LIKELIHOOD = WEIGHT + 1

@@ -15,7 +15,7 @@ from dps_core.dot.effects import design
 from dps_core.dot.population import Population
 from dps_core.dot.quadrature import grid, marginal
 from dps_core.dot.study import Study
-from dps_core.model.optimiser import Evaluation, maximise, observed_information
+from dps_core.model.optimiser import Evaluation, maximise
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats
 
@@ -25,7 +25,6 @@ PENALTY_SD = 3.0
 Orders = tuple[int, int, int]
 ROUGH: Orders = (3, 3, 4)
 _ORDER_STIFFNESS = 400.0
-_HESSIAN_STEP = 0.05
 
 
 class Subjects(NamedTuple):
@@ -133,7 +132,7 @@ class Likelihood:
         )
 
     def penalty(self, point: Floats) -> Evaluation:
-        """It also holds the slow rate under the fast one, so that the classes keep their meaning."""
+        """It also holds the slow rate under the fast one, so that the classes cannot swap."""
         away, links = (point - self._penalty_centre) / PENALTY_SD, self.links(point)
         excess = max(links[p.SLOW_RATE] - links[p.FAST_RATE], 0.0) * self.population.has_mixture
         contrast = np.zeros(len(links))
@@ -193,14 +192,3 @@ class Maximum:
         fine = self.likelihood.changed(orders=fine_orders(self.population))
         found = fine.maximum(self.curvature, progress=progress)
         return replace(found, trace=self.trace + found.trace)
-
-    def information(self) -> Floats:
-        """Minus the Hessian. Each difference is a fixed part of a standard error, roughly."""
-        root = np.linalg.cholesky(self.curvature)
-        axes, point = np.linalg.inv(root).T, self.likelihood.start
-
-        def along_axes(step: Floats) -> Evaluation:
-            there = self.likelihood(point + axes @ step)
-            return replace(there, gradient=axes.T @ there.gradient)
-
-        return root @ observed_information(along_axes, 0 * point, _HESSIAN_STEP) @ root.T

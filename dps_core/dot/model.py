@@ -65,6 +65,15 @@ class DotModel(ProgressionModel):
         return DotOptions.model_validate(self.provenance.options)
 
     @property
+    def has_onsets(self) -> bool:
+        """Whether anything may be said on the clock that starts at onset."""
+        return self.why_not_for_staging is None
+
+    @property
+    def has_classes(self) -> bool:
+        return self.has_onsets and 0 < self.population.values["slow_share"] < 1
+
+    @property
     def ofv(self) -> float:
         return -2 * self.log_likelihood
 

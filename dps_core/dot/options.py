@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ValidationError, model_validator
 
-from dps_core.dot.parameters import CONVENTIONS, Target
+from dps_core.dot.parameters import CONVENTIONS, NAMES, Target
 from dps_core.errors import InputError
 from dps_core.records import Record
 
@@ -52,6 +52,22 @@ class DotOptions(Record):
             name = f" {first['loc'][0]}" if first["loc"] else "s"
             reason = first["msg"].removeprefix("Value error, ")
             raise InputError(f"Cannot use the option{name}: {reason}.") from None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """What differs from the defaults, as JSON."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    @property
+    def base(self) -> Self:
+        """The same, with covariates on the onset only."""
+        changes = {
+            "covariate_model": "base",
+            "acceleration_covariates": None,
+            "class_covariates": None,
+            "fixed": {name: value for name, value in self.fixed.items() if name in NAMES},
+        }
+        return self.model_copy(update=changes)
 
     def chosen(self, target: Target) -> tuple[str, ...] | None:
         return {

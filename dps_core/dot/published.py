@@ -6,6 +6,7 @@ class's intercept is not published; this one makes about a third of MCI patients
 
 import math
 
+from dps_core.cohort.scales import known_scale
 from dps_core.dot.effects import Effect
 from dps_core.dot.parameters import CONVENTIONS
 from dps_core.dot.population import Population
@@ -22,6 +23,16 @@ _EFFECTS = {
     Effect(target="slow_share", covariate="FAQ", form="linear", reference=1): -0.341,
     Effect(target="slow_share", covariate=HIPPOCAMPAL_RATIO, form="linear", reference=1): 7.5,
 }
+
+
+def papers_name(column: str) -> str:
+    """The name that the paper's model has for a column: CDRSB for CDRSUM. Else the column's own."""
+    scale = known_scale(column)
+    for effect in _EFFECTS:
+        papers = known_scale(effect.covariate)
+        if scale and papers and scale.label == papers.label:
+            return effect.covariate
+    return column
 
 
 def _log_sd(coefficient_of_variation: float) -> float:

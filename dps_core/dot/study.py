@@ -1,6 +1,5 @@
 """The data steps: from a cohort to the patients, scores and entry covariates that are fitted."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Marker
+from dps_core.cohort.diagnoses import stage_of
 from dps_core.dot.hippocampus import Normalisation, normalisation_for
 from dps_core.dot.histories import Histories
 from dps_core.dot.options import NO_CONTROLS, DotOptions
-from dps_core.dot.published import HIPPOCAMPAL_RATIO, SCORE
+from dps_core.dot.published import HIPPOCAMPAL_RATIO, SCORE, papers_name
 from dps_core.dot.scale import Scale
 from dps_core.errors import InputError
 from dps_core.model.summary import stages_of
@@ -20,12 +20,6 @@ from dps_core.records import Floats, Ints
 MIN_PATIENTS = 10
 MAX_MISSING = 0.2
 """A covariate is nearly complete, and so imputed, if no more than this share is missing."""
-
-_HEALTHY = re.compile(
-    r"cn|nl|n|nc|cu|hc|smc|(healthy |normal )?controls?|healthy|(cognitively )?(normal|unimpaired)"
-    r"( cognition)?|(no|not|non|before)[ -]?(dementia|demented|diagnosed|diagnosis|onset)",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -61,8 +55,16 @@ class Study:
 
     @cached_property
     def converted(self) -> np.ndarray:
-        """Whether each patient's last diagnosis is worse than the first."""
-        return (_diagnosed(self.cohort, "last") > self.stages) & (self.stages >= 0)
+        """Who entered `mild` and had a worse diagnosis at the end."""
+        return self.mild & (_diagnosed(self.cohort, "last") > self.stages[self.mild].max())
+
+    @cached_property
+    def mild(self) -> np.ndarray:
+        """Who entered with MCI; if nobody did, short of the worst diagnosis; else everyone."""
+        diagnoses, mci = self.cohort.diagnoses, {stage_of(name) for name in ("EMCI", "MCI", "LMCI")}
+        places = [place for place, name in enumerate(diagnoses) if stage_of(name) in mci]
+        choices = np.isin(self.stages, places), np.isin(self.stages, range(len(diagnoses) - 1))
+        return next((each for each in choices if each.any()), np.ones(len(self.stages), bool))
 
     @property
     def follow_up(self) -> Floats:
@@ -94,7 +96,7 @@ def prepare(cohort: Cohort, options: DotOptions) -> Study:
     single = ~is_control & (scored < 2)
     if single.any():
         count = visits["subject"][single].nunique()
-        log.append(f"Left out {count} subjects with fewer than two values of {scale.name}.")
+        log.append(f"Subjects left out for having fewer than two values of {scale.name}: {count}.")
     patients = cohort.where(~is_control, "visits of controls").where(
         (~single[~is_control]).reset_index(drop=True), "visits of subjects with a single score"
     )
@@ -112,7 +114,7 @@ def prepare(cohort: Cohort, options: DotOptions) -> Study:
         Histories.of(healthy, scale, False).entry(healthy),
     )
     normalisation = None
-    if HIPPOCAMPAL_RATIO not in map(str.upper, observed):
+    if options.hippocampus != "auto" or HIPPOCAMPAL_RATIO not in map(papers_name, observed):
         normalisation = normalisation_for(
             observed, controls, options.hippocampus, cohort.time_is_age
         )
@@ -136,7 +138,7 @@ def prepare(cohort: Cohort, options: DotOptions) -> Study:
 def default_score(cohort: Cohort) -> Marker | None:
     """CDR-SOB, else the only marker, else the only bounded one."""
     bounded = [each for each in cohort.markers if None not in (each.lower, each.upper)]
-    papers = [each for each in cohort.markers if each.name.upper() == SCORE]
+    papers = [each for each in cohort.markers if papers_name(each.name) == SCORE]
     return next((each[0] for each in (papers, cohort.markers, bounded) if len(each) == 1), None)
 
 
@@ -173,7 +175,7 @@ def _scale_of(cohort: Cohort, marker: Marker, bounds: tuple[float, float] | None
 
 def _control_diagnosis(cohort: Cohort, chosen: str | None) -> str | None:
     if chosen is None:
-        return next(filter(_HEALTHY.fullmatch, cohort.diagnoses[:1]), None)
+        return next((name for name in cohort.diagnoses if stage_of(name) == stage_of("CN")), None)
     if chosen not in (*cohort.diagnoses, NO_CONTROLS):
         names = ", ".join((*cohort.diagnoses, NO_CONTROLS))
         raise InputError(f"No visit has the diagnosis {chosen}. The controls are one of: {names}.")
@@ -181,7 +183,7 @@ def _control_diagnosis(cohort: Cohort, chosen: str | None) -> str | None:
 
 
 def _controls(cohort: Cohort, diagnosis: str | None) -> tuple[pd.Series, list[str]]:
-    """Which visits are a control's. Where nearly all enter healthy, patients are those who fall ill."""
+    """Which visits are a control's. Where most patients enter healthy, controls stay so."""
     if diagnosis is None:
         return pd.Series(False, index=cohort.visits.index), []
     place = cohort.diagnoses.index(diagnosis)
@@ -190,7 +192,7 @@ def _controls(cohort: Cohort, diagnosis: str | None) -> tuple[pd.Series, list[st
     if (~healthy).sum() < (healthy & ever_ill).sum():
         healthy, which = healthy & ~ever_ill, "at every visit"
     owners = pd.factorize(cohort.visits["subject"])[0]
-    log = [f"Left out {healthy.sum()} controls ({diagnosis} {which})."] if healthy.any() else []
+    log = [f"Controls left out ({diagnosis} {which}): {healthy.sum()}."] if healthy.any() else []
     return pd.Series(healthy[owners], index=cohort.visits.index), log
 
 
