@@ -1,5 +1,7 @@
 """The probability of each diagnosis, from draws of a patient's course."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -24,25 +26,45 @@ def latest_diagnoses(cohort: Cohort) -> pd.DataFrame:
     return diagnosed_last.drop_duplicates("subject", keep="last").set_index("subject")
 
 
+class Projection(NamedTuple):
+    """The probabilities, (rows, diagnoses), are None if the model has no diagnoses."""
+
+    paths: Paths
+    probabilities: Floats | None  # NaN for a patient whose diagnosis the model has not seen
+    from_markers: Floats | None  # at visits, as if no diagnosis were known; NaN at other rows
+
+
 def project(
     model: ProgressionModel, cohort: Cohort, at: pd.DataFrame, *, in_study: bool
-) -> tuple[Paths, Floats | None]:
-    """Draws at the rows of `at`, and each diagnosis's probability there if the model has any."""
-    link, count = model.cohort.diagnosis_link, len(at)
-    if link is None:
-        return model.paths(cohort, at, in_study=in_study), None
+) -> Projection:
+    """Draws at the rows of `at`, and each diagnosis's probability there."""
+    summary, count = model.cohort, len(at)
+    if (link := summary.diagnosis_link) is None:
+        return Projection(model.paths(cohort, at, in_study=in_study), None, None)
     latest = latest_diagnoses(cohort)
     rows = pd.concat([at, latest.reset_index()], ignore_index=True)[["subject", "age"]]
     paths = model.paths(cohort, rows, in_study=in_study)
-    whose = latest.index.get_indexer(at["subject"])
-    probabilities = diagnosis_probabilities(
-        link,
-        latest["stage"].to_numpy()[whose],
-        paths.score[count + whose],
-        paths.score[:count],
-        at["age"].to_numpy() - latest["age"].to_numpy()[whose],
+    visit = pd.MultiIndex.from_frame(cohort.visits[["subject", "age"]]).get_indexer(
+        pd.MultiIndex.from_frame(rows)
     )
-    return Paths(**{name: draws[:count] for name, draws in vars(paths).items()}), probabilities
+    readings = paths.score
+    if name := summary.diagnosis_marker:
+        results = np.append(cohort.visits[name], np.nan)[visit, None]
+        drawn = paths.measured[:, model.marker_names.index(name)]
+        readings = np.where(np.isnan(results), drawn, results)
+    whose = latest.index.get_indexer(at["subject"])
+    stages = latest["stage"].to_numpy()[whose]
+    years = at["age"].to_numpy() - latest["age"].to_numpy()[whose]
+    chances = diagnosis_probabilities(
+        link, stages, readings[count + whose], readings[:count], years
+    )
+    chances[np.isin(stages, [summary.diagnoses.index(d) for d in summary.absent_diagnoses])] = (
+        np.nan
+    )
+    from_markers, visited = np.full_like(chances, np.nan), np.flatnonzero(visit[:count] >= 0)
+    from_markers[visited] = link.at_visit(readings[visited]).mean(axis=1)
+    own_rows = Paths(**{name: draws[:count] for name, draws in vars(paths).items()})
+    return Projection(own_rows, chances, from_markers)
 
 
 def diagnosis_probabilities(

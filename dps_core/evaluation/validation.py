@@ -80,6 +80,14 @@ def _is_own(cohort: Cohort, model: ProgressionModel) -> bool:
     return _hash(cohort) == model.provenance.data_hash or (same_counts and same_name)
 
 
+def _within_scope(model: ProgressionModel, cohort: Cohort) -> Cohort:
+    """Without those who enter with a diagnosis that the model's fit leaves out."""
+    if not (absent := model.cohort.absent_diagnoses):
+        return cohort
+    at_entry = cohort.visits.groupby("subject")["diagnosis"].transform("first")
+    return cohort.where(~at_entry.isin(absent))
+
+
 def _hash(cohort: Cohort) -> str:
     return Provenance.of(cohort, {}, 0).data_hash
 
@@ -96,7 +104,7 @@ def _validate(
     if not 2 <= folds <= 20:
         raise InputError(f"The number of folds must be from 2 to 20, not {folds}.")
     patients = model.read(cohort)
-    usable = patients.cohort
+    usable = _within_scope(model, patients.cohort)
     if usable.visits.empty:
         reasons = " ".join([*patients.notes, *patients.refused["reason"][:1]])
         raise InputError(f"The model can stage no subject of this cohort. {reasons}")
@@ -127,9 +135,9 @@ def _validate(
             "measured at two or more visits."
         )
     diagnoses = [pd.concat(predictions.diagnoses)] if predictions.diagnoses else []
-    refused = patients.refused["subject"].nunique()
+    refused = cohort.visits["subject"].nunique() - usable.visits["subject"].nunique()
     notes = {
-        f"Subjects that the model cannot stage were left out: {refused:,}.": refused,
+        f"Subjects that the model cannot stage, or is not meant for, were left out: {refused:,}.": refused,
         f"The fit failed in {len(failures)} of {folds} folds, which are left out.": failures,
         f"A random {MAX_TESTED:,} subjects were tested.": not tested.all(),
     }

@@ -50,6 +50,7 @@ class CohortSummary(Record):
     usual_scores: tuple[float, float]
     paces: tuple[PaceBand, ...]
     diagnosis_link: DiagnosisLink | None
+    diagnosis_marker: str | None = None  # the link reads this marker's results, not the score
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -66,12 +67,18 @@ class CohortSummary(Record):
 
     @classmethod
     def of(
-        cls, cohort: Cohort, scores: Floats, paces: Floats, errors: Floats | None = None
+        cls,
+        cohort: Cohort,
+        scores: Floats,
+        paces: Floats,
+        errors: Floats | None = None,
+        diagnosis_marker: str | None = None,
     ) -> Self:
         """Summarise `cohort`, given each visit's score and pace (NaN where there is none).
 
         `errors` are the scores' posterior standard deviations. Without them, the probabilities
-        of diagnoses are less sharp than they could be.
+        of diagnoses are less sharp than they could be. A score that is a time does not say how
+        ill a patient is, so its model names a `diagnosis_marker` that does.
         """
         visits, count = cohort.visits, len(cohort.diagnoses)
         subjects, ages = pd.factorize(visits["subject"])[0], visits["age"].to_numpy(float)
@@ -80,7 +87,9 @@ class CohortSummary(Record):
         firsts = _firsts(subjects)
         spans = np.maximum.reduceat(ages, firsts) - ages[firsts]
         scored, diagnosed = np.isfinite(scores), stages >= 0
-        both = scored & diagnosed
+        readings = visits[diagnosis_marker].to_numpy(float) if diagnosis_marker else scores
+        errors = errors * (diagnosis_marker is None)
+        both = np.isfinite(readings) & diagnosed
         usual_scores = _usual_range(scores) or (0.0, 1.0)
         grid = _grid(*usual_scores)
         densities = _densities(grid, scores[scored], subjects[scored], stages[scored], cohort)
@@ -104,9 +113,16 @@ class CohortSummary(Record):
             usual_scores=usual_scores,
             paces=_pace_bands(scores, paces, subjects),
             diagnosis_link=DiagnosisLink.fit(
-                subjects[both], ages[both], stages[both], count, scores[both], errors[both]
+                subjects[both], ages[both], stages[both], count, readings[both], errors[both]
             ),
+            diagnosis_marker=diagnosis_marker,
         )
+
+    @property
+    def absent_diagnoses(self) -> list[str]:
+        """Those that the model has hardly seen, such as the controls that its fit left out."""
+        described = {each.diagnosis for each in self.densities}
+        return [name for name in self.diagnoses if name not in described and described != {None}]
 
     def usual_paces(self, score: float) -> Floats | None:
         """The quartiles of the pace of subjects who had this score."""
@@ -138,9 +154,10 @@ def _usual_range(values: Floats, finest: float = 0.0) -> tuple[float, float] | N
     trimmed = max(len(values) // 200, int(len(values) >= 20))
     low, high = values[trimmed], values[-1 - trimmed]
     step = max(10 ** np.floor(np.log10(((high - low) or abs(high) or 1.0) / 5)), finest)
-    return float(f"{np.floor(low / step) * step:.12g}"), float(
-        f"{np.ceil(high / step) * step:.12g}"
-    )
+    # A positive end stays positive: a value in the wrong unit is told by its ratio to that end.
+    low_step = 10 ** np.floor(np.log10(low)) if 0 < low < step and not finest else step
+    ends = np.floor(low / low_step) * low_step, np.ceil(high / step) * step
+    return float(f"{ends[0]:.12g}"), float(f"{ends[1]:.12g}")
 
 
 def _usual_ranges(cohort: Cohort) -> dict[str, tuple[float, float]]:

@@ -98,3 +98,9 @@ def test_diagnoses_that_never_change_give_no_future_probabilities():
     chances = diagnosis_probabilities(link, np.array([-1, -1]), draws, draws, np.array([0.0, 2.0]))
     assert chances[0].argmax() == 1
     assert np.isnan(chances[1]).all()
+
+
+def test_a_positive_range_does_not_round_down_to_zero():
+    cohort, scores, paces = simulated(200)
+    cohort.visits["y"] = np.linspace(8200, 118_000, len(scores))
+    assert CohortSummary.of(cohort, scores, paces).usual_ranges["y"] == (8000, 120_000)

@@ -113,6 +113,7 @@ def _diagnosis_accuracy(
     calibration = {
         name: _risk_groups(chances[:, stage], stages == stage)
         for stage, name in enumerate(diagnoses)
+        if (stages == stage).any() or chances[:, stage].mean() > 0.01
     }
     gaps = [g.count * abs(g.predicted - g.observed) for each in calibration.values() for g in each]
     known = (before >= 0) & (when == "later")
@@ -125,7 +126,7 @@ def _diagnosis_accuracy(
         auc=metrics.multiclass_auc(chances, stages),
         balanced_accuracy=metrics.balanced_accuracy(chances.argmax(axis=1), stages),
         unchanged_accuracy=unchanged,
-        calibration_error=sum(gaps) / chances.size,
+        calibration_error=sum(gaps) / (len(rows) * len(calibration)),
         calibration=calibration if by == "all" else {},
     )
 

@@ -53,7 +53,7 @@ def predict_conversions(
     times["age"] += times["horizon"]
     chances = np.full((len(times), len(test.diagnoses)), np.nan)
     for cohort, rows in model.read(history).batches(times):
-        chances[rows] = project(model, cohort, times.iloc[rows], in_study=True)[1]
+        chances[rows] = project(model, cohort, times.iloc[rows], in_study=True).probabilities
     for stage in range(1, len(test.diagnoses)):
         known, unknown = (_with_marker(each, stage, rival) for each in (training, test))
         risks = times[["subject", "horizon"]].assign(risk=chances[:, stage:].sum(axis=1))

@@ -59,15 +59,13 @@ def _project(
 ) -> tuple[Floats, Floats]:
     quantiles = np.full((len(at), len(model.markers), len(_LEVELS)), np.nan)
     probabilities = np.full((len(at), len(model.cohort.diagnoses)), np.nan)
-    link, times = model.cohort.diagnosis_link, at[["subject", "age"]]
+    times = at[["subject", "age"]]
     for cohort, rows in model.read(history).batches(times):
-        paths, chances = project(model, cohort, times.iloc[rows], in_study=True)
+        paths, chances, from_markers = project(model, cohort, times.iloc[rows], in_study=True)
         quantiles[rows] = quantiles_of(paths.measured, list(_LEVELS.values()))
-        if link and chances is not None:
+        if chances is not None and from_markers is not None:
             # Today's diagnosis is the answer, so it is hidden.
-            today = years[rows] == 0
-            chances[today] = link.at_visit(paths.score[today]).mean(axis=1)
-            probabilities[rows] = chances
+            probabilities[rows] = np.where(years[rows, None] == 0, from_markers, chances)
     return quantiles, probabilities
 
 

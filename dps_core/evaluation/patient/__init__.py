@@ -1,0 +1,1 @@
+"""What a model says about one patient, or a file of them: numbers first, then words."""

@@ -1,0 +1,164 @@
+"""What each marker and the latest visit add, found by staging altered copies of the patient."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort, Marker
+from dps_core.evaluation.patient.outlook import Estimate, Outlook
+from dps_core.model.base import Paths
+from dps_core.records import Floats
+
+CONTRADICTION = 0.004
+"""A result is at odds with the rest when this few draws, or fewer, go as far."""
+
+_RESULT_BINS = 12
+
+
+@dataclass(frozen=True)
+class Contribution:
+    marker: Marker
+    value: float  # the latest
+    shift: float  # of the score, against leaving the marker out
+    narrowing: float  # the share of the interval that the marker removes
+    pace_shift: float
+    expected: Estimate | None  # what the other markers predict for it, if it is forecast
+    contradicts: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A result beside what the visits before it projected."""
+
+    marker: Marker
+    value: float
+    projected: Estimate
+    worse_than: float  # this share of the projected results
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    years: float  # since the visit before
+    comparisons: list[Comparison]
+    worse_than: float  # all markers together
+
+
+def contributions(outlook: Outlook) -> list[Contribution]:
+    """For each measured marker without which the patient could still be staged."""
+    model, visits, entry = outlook.model, outlook.patient.visits, outlook.entry
+    measured = [each for each in model.markers if visits[each.name].notna().any()]
+    at_entry = [each for each in model.entry_markers if pd.notna(visits[each.name][entry])]
+    markers = measured * (len(measured) > 1) + at_entry
+    if not markers:
+        return []
+    rows = [visits[each.name].last_valid_index() if each in measured else entry for each in markers]
+    copies = _copies(outlook.patient, len(markers))
+    for number, marker in enumerate(markers):
+        _blank(copies, marker.name, slice(number * len(visits), (number + 1) * len(visits)))
+    ages = np.column_stack([np.full(len(rows), outlook.ages[outlook.now]), visits["age"][rows]])
+    paths = _paths(outlook, copies, ages)
+    full = Estimate.of(outlook.paths.score[outlook.now])
+    results = []
+    for number, (marker, row) in enumerate(zip(markers, rows, strict=True)):
+        without, value = Estimate.of(paths.score[2 * number]), visits[marker.name][row]
+        expected, contradicts = None, False
+        if marker in measured:
+            draws = paths.measured[2 * number + 1, model.markers.index(marker)]
+            expected = Estimate.of(draws)
+            contradicts = min(np.mean(draws <= value), np.mean(draws >= value)) <= CONTRADICTION
+        results.append(
+            Contribution(
+                marker,
+                value,
+                shift=full.median - without.median,
+                narrowing=max(0.0, 1 - full.width / without.width),
+                pace_shift=outlook.pace.median - Estimate.of(paths.pace[2 * number]).median,
+                expected=expected,
+                contradicts=contradicts,
+            )
+        )
+    return results
+
+
+def missing_tests(outlook: Outlook) -> list[tuple[Marker, float]]:
+    """Each absent test, and the share by which it should narrow the stage; the best first."""
+    model, visits, now = outlook.model, outlook.patient.visits, outlook.now
+    gains = [
+        (marker, _narrowing(outlook.paths.score[now], outlook.paths.measured[now, index]))
+        for index, marker in enumerate(model.markers)
+        if pd.isna(visits[marker.name].iloc[-1])
+    ]
+    gains += [
+        (marker, _entry_narrowing(outlook, marker))
+        for marker in model.entry_markers
+        if pd.isna(visits[marker.name][outlook.entry]) and marker.name in model.cohort.usual_ranges
+    ]
+    return sorted(gains, key=lambda gain: -gain[1])
+
+
+def follow_up(outlook: Outlook) -> FollowUp | None:
+    """The latest visit against its projection; None without results both at it and before it."""
+    model, visits = outlook.model, outlook.patient.visits
+    values = visits[model.marker_names].to_numpy(float)
+    taken = np.flatnonzero(np.isfinite(values[-1]))
+    if not len(taken) or not np.isfinite(values[:-1]).any():
+        return None
+    before = _copies(outlook.patient.where(visits["age"] < visits["age"].iloc[-1]), 1)
+    draws = _paths(outlook, before, outlook.ages[None, [outlook.now]]).measured[0, taken]
+    if np.isnan(draws).any():
+        return None
+    latest = values[-1, taken]
+    excess = (draws - latest[:, None]) * outlook.worsening[taken, None]
+    comparisons = [
+        Comparison(model.markers[index], value, Estimate.of(drawn), _share_below_zero(over))
+        for index, value, drawn, over in zip(taken, latest, draws, excess, strict=True)
+    ]
+    together = (excess / (draws.std(axis=1, keepdims=True) + 1e-12)).sum(axis=0)
+    return FollowUp(np.diff(visits["age"])[-1], comparisons, _share_below_zero(together))
+
+
+def _share_below_zero(values: Floats) -> float:
+    return float(np.mean(values < 0) + np.mean(values == 0) / 2)
+
+
+def _narrowing(scores: Floats, results: Floats) -> float:
+    """From the variance of the score that is left among draws with similar results."""
+    edges = np.quantile(results, np.linspace(0, 1, _RESULT_BINS + 1)[1:-1])
+    bins = np.unique(np.searchsorted(edges, results), return_inverse=True)[1]
+    means = np.bincount(bins, scores) / np.bincount(bins)
+    left = np.sum((scores - means[bins]) ** 2) / (len(scores) - len(means))
+    return max(0.0, 1 - float(np.sqrt(left / scores.var(ddof=1))))
+
+
+def _entry_narrowing(outlook: Outlook, marker: Marker) -> float:
+    """The model has no draws of an entry marker, so try results across its usual range."""
+    results = np.linspace(*outlook.model.cohort.usual_ranges[marker.name], 5)[1:-1]
+    copies = _copies(outlook.patient, len(results))
+    copies.visits.loc[outlook.entry :: len(outlook.patient.visits), marker.name] = results
+    scores = _paths(outlook, copies, np.full((len(results), 1), outlook.ages[outlook.now])).score
+    left = scores.var(axis=1).mean()
+    return max(0.0, 1 - float(np.sqrt(left / outlook.paths.score[outlook.now].var())))
+
+
+def _copies(patient: Cohort, count: int) -> Cohort:
+    rows = np.tile(np.arange(len(patient.visits)), count)
+    names = np.repeat([f"{number:03}" for number in range(count)], len(patient.visits))
+    censoring = patient.censoring
+    if len(censoring.columns):
+        censoring = censoring.iloc[rows].reset_index(drop=True)
+    visits = patient.visits.iloc[rows].reset_index(drop=True).assign(subject=names)
+    return replace(patient, visits=visits, censoring=censoring)
+
+
+def _blank(cohort: Cohort, marker: str, rows: slice) -> None:
+    for table, blank in ((cohort.visits, np.nan), (cohort.censoring, 0)):
+        if marker in table:
+            table.iloc[rows, table.columns.get_loc(marker)] = blank
+
+
+def _paths(outlook: Outlook, copies: Cohort, ages: Floats) -> Paths:
+    """`ages` has a row for each copy."""
+    subjects = np.repeat(copies.visits["subject"].unique(), ages.shape[1])
+    at = pd.DataFrame({"subject": subjects, "age": ages.ravel()})
+    return outlook.model.paths(copies, at, in_study=outlook.in_study)

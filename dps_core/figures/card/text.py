@@ -1,0 +1,64 @@
+"""A model and its evidence in sentences, for the card, the patient page and the note."""
+
+from dps_core.cohort.cohort import Marker
+from dps_core.figures.chances import whole_percent
+from dps_core.figures.numbers import number
+from dps_core.model.base import ProgressionModel
+from dps_core.model.evidence import Validation
+from dps_core.model.provenance import SIMULATED_LABEL
+
+NOT_VALIDATED = "This model is not validated: how far to trust it has not been measured."
+RESEARCH_ONLY = "For research. This is not a medical device."
+
+_MARKERS_NAMED = 4
+
+
+def validations_of(model: ProgressionModel) -> tuple[Validation, ...]:
+    return model.evidence.validations if model.evidence else ()
+
+
+def origin(model: ProgressionModel) -> str:
+    summary, provenance = model.cohort, model.provenance
+    cohort = provenance.cohort or "an unnamed cohort"
+    return (
+        f"{model.title}, fitted to {cohort} ({summary.subjects:,} subjects, {summary.visits:,} "
+        f"visits){f'; {SIMULATED_LABEL}' * provenance.simulated}."
+    )
+
+
+def design(validation: Validation) -> str:
+    simulated = "simulated " * validation.simulated
+    subjects = f"{validation.subjects:,} {simulated}subjects"
+    if validation.folds:
+        return f"{validation.folds}-fold cross-validation on {subjects}"
+    return f"Test on {subjects} of another cohort ({validation.cohort or 'unnamed'})"
+
+
+def accuracy(model: ProgressionModel) -> str:
+    """The headline of each validation, short enough for a clinical note."""
+    return " ".join(_headline(each) for each in validations_of(model)) or NOT_VALIDATED
+
+
+def forecast_warning(model: ProgressionModel, marker: Marker) -> str:
+    """Why this marker's projection deserves less trust; "" if there is no such reason."""
+    errors = [each.error_of(marker.name) for each in validations_of(model)]
+    if any(error and not error.beats_last_value for error in errors):
+        return "In validation, no better than the last value"
+    return "This projection is not validated" if errors and not any(errors) else ""
+
+
+def _headline(validation: Validation) -> str:
+    overall = [each for each in validation.errors if each.by == "all"]
+    named = sorted(overall, key=lambda each: -each.forecasts)[:_MARKERS_NAMED]
+    errors = ", ".join(
+        f"{each.marker} {number(each.model)} ({number(each.last_value)})" for each in named
+    )
+    held = sum(each.coverage_90 * each.forecasts for each in overall)
+    parts = [
+        f"mean forecast error (and that of the last value) {errors}",
+        f"90% bands held {whole_percent(held / sum(e.forecasts for e in overall))} of results",
+    ]
+    if validation.conversions:
+        last = validation.conversions[-1]
+        parts.append(f"AUC {last.auc:.2f} for {last.diagnosis} within {last.years:g} years")
+    return f"{design(validation)}: {'; '.join(parts)}."

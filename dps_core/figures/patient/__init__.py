@@ -1,0 +1,1 @@
+"""One patient's results, in words and in figures."""

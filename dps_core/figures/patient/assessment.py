@@ -1,0 +1,238 @@
+"""All that is said about one patient, worked out once for the page, the report and the note."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dps_core.errors import InputError
+from dps_core.evaluation.patient import influence
+from dps_core.evaluation.patient.cautions import unlike_cohort
+from dps_core.evaluation.patient.crossing import diagnosis_crossing, marker_crossing
+from dps_core.evaluation.patient.outlook import Outlook
+from dps_core.evaluation.stages import HORIZONS
+from dps_core.figures.card import text
+from dps_core.figures.chances import whole_percent
+from dps_core.figures.numbers import number
+from dps_core.figures.patient import words
+from dps_core.figures.patient.words import Statement, amount, amounts, in_years, name_of
+from dps_core.model.base import ProgressionModel
+from dps_core.records import Floats
+
+NEXT_STAGE = "next:"
+
+_UNUSUAL_DIAGNOSIS = 0.03
+
+
+def threshold_choices(model: ProgressionModel) -> dict[str, str]:
+    """A label for each value of `Assessment.threshold`."""
+    link, summary = model.cohort.diagnosis_link, model.cohort
+    stages = {NEXT_STAGE: "The next stage"} | {f"stage:{d}": d for d in summary.diagnoses[1:]}
+    markers = {f"marker:{marker.name}": marker.title for marker in model.markers}
+    return (stages if link and link.later else {}) | markers
+
+
+@dataclass(frozen=True)
+class Assessment:
+    outlook: Outlook
+    threshold: str = NEXT_STAGE
+    level: float | None = None  # of a marker's threshold
+
+    @cached_property
+    def contributions(self) -> list[influence.Contribution]:
+        return influence.contributions(self.outlook)
+
+    @cached_property
+    def follow_up(self) -> influence.FollowUp | None:
+        return influence.follow_up(self.outlook)
+
+    @property
+    def needs_level(self) -> bool:
+        return self.threshold.startswith("marker:")
+
+    @cached_property
+    def crossing(self) -> Statement | str:
+        """Or else what the user has yet to choose."""
+        name = self.threshold.partition(":")[2]
+        try:
+            if not self.needs_level:
+                return words.crossing(diagnosis_crossing(self.outlook, name or None))
+            if self.level is None:
+                return "Enter a level, to see when it is likely to be crossed."
+            return words.crossing(marker_crossing(self.outlook, name, self.level))
+        except InputError as error:
+            return str(error)
+
+    @property
+    def statements(self) -> list[Statement]:
+        latest = self.follow_up and words.against_projection(self.follow_up)
+        outlook = self.outlook
+        said = words.standing(outlook), words.pace(outlook), words.course(outlook), latest
+        return [each for each in (*said, self.crossing) if isinstance(each, Statement)]
+
+    @property
+    def basis(self) -> str:
+        outlook = self.outlook
+        count, age = len(outlook.staged), f"{outlook.ages[outlook.now]:.1f}"
+        when = f"at age {age}" if outlook.model.cohort.time_is_age else f"at year {age}"
+        return (
+            f"From one visit, {when}." if count == 1 else f"From {count} visits, the latest {when}."
+        )
+
+    @property
+    def latest_results(self) -> str:
+        outlook, model = self.outlook, self.outlook.model
+        latest = outlook.patient.visits.iloc[-1]
+        results = ", ".join(
+            f"{name_of(marker)} {latest[marker.name]:g} {marker.unit}".strip()
+            for marker in (*model.markers, *model.entry_markers)
+            if pd.notna(latest[marker.name])
+        )
+        return f"Results at that visit: {results or 'none'}."
+
+    @property
+    def chances(self) -> dict[str, Floats]:
+        """Each diagnosis's probability, by horizon."""
+        outlook = self.outlook
+        if outlook.probabilities is None:
+            return {}
+        labels = [f"In {in_years(years)}" if years else "Now" for years in HORIZONS]
+        rows = outlook.probabilities[[outlook.row(years) for years in HORIZONS]]
+        return {
+            label: row for label, row in zip(labels, rows, strict=True) if np.isfinite(row).all()
+        }
+
+    @property
+    def chances_basis(self) -> str:
+        outlook, summary = self.outlook, self.outlook.model.cohort
+        if outlook.probabilities is None:
+            return "The cohort has too few diagnoses, or none, to give the chance of each."
+        if not self.chances:
+            return "The cohort had too few subjects with this diagnosis to say what follows it."
+        given = "No diagnosis was entered, so these rest on the results alone."
+        if outlook.stage >= 0:
+            given = f"Given the recorded diagnosis, {summary.diagnoses[outlook.stage]}."
+        if len(self.chances) == 1:
+            given += " The cohort's diagnoses hardly ever changed, so later years are not shown."
+        return f"{given} {words.case_mix(outlook.model)}"
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """What is unusual about this patient."""
+        outlook, model = self.outlook, self.outlook.model
+        unlike = unlike_cohort(model, outlook.patient, outlook.staged).iloc[0]
+        found = [f"This patient is unlike the cohort: {unlike}."] if unlike else []
+        odd = [
+            f"{name_of(each.marker)} is {amount(each.value)} where the others suggest "
+            f"{amount(each.expected.low)} to {amount(each.expected.high)}"
+            for each in self.contributions
+            if each.contradicts and each.expected
+        ]
+        if odd:
+            found.append(f"The markers contradict each other: {'; '.join(odd)}. Check the entries.")
+        chances, stage = outlook.from_markers, outlook.stage
+        if (
+            self.chances
+            and chances is not None
+            and stage >= 0
+            and chances[stage] < _UNUSUAL_DIAGNOSIS
+        ):
+            found.append(
+                f"A diagnosis of {model.cohort.diagnoses[stage]} is rare with these results, so "
+                "the chances of later diagnoses are less reliable."
+            )
+        entry = outlook.patient.visits.iloc[outlook.entry]
+        wanted = (*model.covariates, *model.entry_markers)
+        if blank := [each.label or each.name for each in wanted if pd.isna(entry[each.name])]:
+            found.append(
+                f"Blank at the first visit: {', '.join(blank)}. The cohort's values stand in."
+            )
+        return found
+
+    @property
+    def extrapolation(self) -> str:
+        """Where the projection runs past the cohort's follow-up; "" if it does not."""
+        outlook = self.outlook
+        left = outlook.supported_until - outlook.ages[outlook.now]
+        if left >= outlook.years[-1]:
+            return ""
+        part = f"Beyond {in_years(round(left, 1))} from now" if left >= 0.1 else "From now on"
+        return (
+            f"{part}, the projection runs past the cohort's follow-up (few were followed for over "
+            f"{in_years(outlook.model.cohort.follow_up)})."
+        )
+
+    @property
+    def projected_values(self) -> pd.DataFrame:
+        outlook, model = self.outlook, self.outlook.model
+        table = pd.DataFrame({"Marker": [marker.title for marker in model.markers]})
+        for years in HORIZONS[1:]:
+            table[f"In {in_years(years)}"] = [
+                amounts(outlook.projected(index, years)) for index in range(len(model.markers))
+            ]
+        return table
+
+    @property
+    def contribution_table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "Marker": each.marker.title,
+                "Result": amount(each.value),
+                "The others suggest": amounts(each.expected) if each.expected else None,
+                "Moves the stage by": _signed(each.shift),
+                "Narrows it by": f"{each.narrowing:.0%}",
+                "Moves the pace by": _signed(each.pace_shift),
+            }
+            for each in self.contributions
+        )
+
+    @property
+    def follow_up_table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                "Marker": each.marker.title,
+                "Projected (90% band)": amounts(each.projected),
+                "Result": amount(each.value),
+                "Verdict": _verdict(each),
+            }
+            for each in (self.follow_up.comparisons if self.follow_up else ())
+        )
+
+    def about_model(self, name: str) -> str:
+        model = self.outlook.model
+        return f"Model “{name}”: {text.origin(model)} {text.accuracy(model)} {text.RESEARCH_ONLY}"
+
+    def note(self, model_name: str) -> str:
+        """Plain text, to paste into a record."""
+        model = self.outlook.model
+        chances = [
+            f"- {label}: "
+            + ", ".join(
+                f"{name} {whole_percent(chance)}"
+                for name, chance in zip(model.cohort.diagnoses, row, strict=True)
+            )
+            for label, row in self.chances.items()
+        ]
+        lines = [
+            f"{self.basis} {self.latest_results}",
+            *map(str, self.statements),
+            *(
+                [f"Chance of each diagnosis, if alive. {self.chances_basis}", *chances]
+                * bool(chances)
+            ),
+            *self.cautions,
+            self.extrapolation,
+            self.about_model(model_name),
+        ]
+        return "\n".join(filter(None, lines))
+
+
+def _signed(value: float) -> str:
+    return "+" * (value >= 0.005) + number(value, 2)
+
+
+def _verdict(comparison: influence.Comparison) -> str:
+    if comparison.projected.low <= comparison.value <= comparison.projected.high:
+        return "Within the band"
+    return f"{'Worse' if comparison.worse_than > 0.5 else 'Better'} than projected"

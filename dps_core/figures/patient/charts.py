@@ -1,0 +1,147 @@
+"""A patient among the cohort, on its curves, and projected."""
+
+import numpy as np
+
+from dps_core.evaluation.patient.course import cohort_course
+from dps_core.evaluation.patient.influence import FollowUp
+from dps_core.evaluation.patient.outlook import Outlook
+from dps_core.figures import theme
+from dps_core.figures.card.text import forecast_warning
+from dps_core.figures.patient.panels import (
+    FIXED_AXIS,
+    TEMPLATE_SPEC,
+    Panel,
+    Spec,
+    band,
+    line,
+    listed,
+    panel_grid,
+    stripe,
+)
+from dps_core.figures.theme import BLUE, FAINT, INK, MUTED, VERMILION, plain, translucent
+from dps_core.model.base import SUFFIXES
+from dps_core.records import Floats
+
+_RESULT = {"color": INK, "size": 7, "line": {"color": "white", "width": 1}}
+
+
+def among_cohort(outlook: Outlook) -> Spec:
+    """The cohort's scores by diagnosis, and the patient's with its interval."""
+    summary, score = outlook.model.cohort, outlook.score
+    colours, grid = theme.diagnosis_colours(summary.diagnoses), np.array(summary.score_grid)[::2]
+    data = []
+    for each in summary.densities:
+        colour = colours.get(each.diagnosis or "", FAINT)
+        heights = np.array(each.density[::2]) / (max(each.density) or 1)
+        trace = line(grid, heights, plain(each.diagnosis or "Cohort"), color=colour, width=1)
+        data.append(trace | {"fill": "tozeroy", "fillcolor": translucent(colour, 0.18)})
+    patient = _results([score.median], [0.5], "This patient", "%{x:.1f}")
+    patient["marker"] = _RESULT | {"size": 13, "symbol": "diamond"}
+    patient["error_x"] = _whiskers([score.median], [score.low], [score.high], INK) | {
+        "thickness": 2
+    }
+    layout = {
+        "template": TEMPLATE_SPEC,
+        "height": 150,
+        "margin": {"l": 8, "r": 8, "t": 28, "b": 42, "autoexpand": False},
+        "xaxis": FIXED_AXIS | {"title": {"text": outlook.model.score_label, "standoff": 2}},
+        "yaxis": FIXED_AXIS | {"visible": False, "range": [0, 1.05]},
+        "legend": {"itemclick": False, "itemdoubleclick": False},
+    }
+    return {"data": [*data, patient], "layout": layout}
+
+
+def projections(
+    outlook: Outlook,
+    follow_up: FollowUp | None,
+    *,
+    markers: list[int] | None = None,
+    columns: int = 3,
+    row_height: int = 220,
+) -> Spec:
+    """A panel for each of `markers`, given by place; by default for all."""
+    model, ages = outlook.model, outlook.ages
+    shown = range(len(model.markers)) if markers is None else markers
+    panels = [_projection(outlook, index, follow_up) for index in shown]
+    x_range = (ages[0] - 0.04 * np.ptp(ages), ages[-1])
+    x_title = "Age (years)" if model.cohort.time_is_age else "Years since the first visit"
+    return panel_grid(panels, x_title, x_range, columns, _height(row_height, panels))
+
+
+def on_curves(outlook: Outlook) -> Spec:
+    """Each marker's curve, with the patient's results at the scores of their visits."""
+    model, score, course = outlook.model, outlook.score, cohort_course(outlook.model)
+    scores = outlook.staged[model.score_column].to_numpy()
+    lowest, highest = (outlook.staged[model.score_column + end] for end in list(SUFFIXES)[1:])
+    ends = min(course.scores[0], lowest.min()), max(course.scores[-1], highest.max())
+    curves, panels = getattr(model, "curves", None), []
+    for index, marker in enumerate(model.markers):
+        low, middle, high = course.bands[marker.name]
+        middle = curves[index].values(course.scores) if curves else middle
+        values = outlook.patient.visits[marker.name].to_numpy()
+        known = np.isfinite(values)
+        results = _results(scores[known], values[known], "This patient", "%{y}")
+        traces = [
+            band(course.scores, low, high, "90% of the cohort", translucent(FAINT, 0.3)),
+            line(course.scores, middle, "The cohort's curve", color=MUTED, width=2),
+            results | {"mode": "lines+markers", "line": {"color": INK, "width": 1}},
+        ]
+        interval = stripe(score.low, score.high, translucent(BLUE, 0.2))
+        panels.append(Panel(marker.title, traces, shapes=[interval]))
+    return panel_grid(panels, model.score_label, ends, 3, _height(220, panels))
+
+
+def _height(row_height: int, panels: list[Panel]) -> int:
+    return row_height if len(panels) > 2 else round(1.5 * row_height)
+
+
+def _projection(outlook: Outlook, index: int, follow_up: FollowUp | None) -> Panel:
+    marker, visits, ages = outlook.model.markers[index], outlook.patient.visits, outlook.ages
+    ahead, bands = ages[outlook.now :], outlook.bands[outlook.now :, index].T
+    median = line(ages, outlook.bands[:, index, 2], "Median", color=BLUE, width=2) | {
+        "hoverinfo": "all",
+        "customdata": [listed(row) for row in outlook.bands[:, index, ::4]],
+        "hovertemplate": "At %{x:.1f}: %{y:.3~r} "
+        "(%{customdata[0]:.3~r} to %{customdata[1]:.3~r})<extra></extra>",
+    }
+    traces = [
+        band(ahead, bands[0], bands[4], "90% band", translucent(BLUE, 0.14)),
+        band(ahead, bands[1], bands[3], "50% band", translucent(BLUE, 0.26)),
+        median,
+    ]
+    for each in follow_up.comparisons if follow_up else ():
+        if each.marker == marker:
+            middle, low, high = ([value] for value in each.projected)
+            trace = _results(
+                ahead[:1], middle, "Projected before this visit", "Projected %{y:.3~r}"
+            )
+            trace["marker"] = {"color": VERMILION, "symbol": "circle-open", "size": 9}
+            traces.append(trace | {"error_y": _whiskers(middle, low, high, VERMILION)})
+    known = visits[marker.name].notna().to_numpy()
+    if known.any():
+        results = visits["age"].to_numpy()[known], visits[marker.name].to_numpy()[known]
+        traces.append(_results(*results, "Result", "At %{x:.1f}: %{y}"))
+    beyond = stripe(max(outlook.supported_until, ahead[0]), ages[-1], translucent(FAINT, 0.22))
+    return Panel(
+        marker.title + ("" if known.any() else " · not measured"),
+        traces,
+        forecast_warning(outlook.model, marker),
+        [beyond] if outlook.supported_until < ages[-1] else [],
+    )
+
+
+def _results(x: Floats | list[float], y: Floats | list[float], name: str, hover: str) -> Spec:
+    return {
+        "x": listed(np.array(x)),
+        "y": listed(np.array(y)),
+        "mode": "markers",
+        "name": name,
+        "marker": _RESULT,
+        "cliponaxis": False,
+        "hovertemplate": f"{hover}<extra></extra>",
+    }
+
+
+def _whiskers(middle: list[float], low: list[float], high: list[float], colour: str) -> Spec:
+    above, below = np.subtract(high, middle), np.subtract(middle, low)
+    return {"array": listed(above), "arrayminus": listed(below), "color": colour, "thickness": 1.5}

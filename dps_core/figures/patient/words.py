@@ -1,0 +1,165 @@
+"""A patient's results in plain words. The page, the report and the note all use these."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dps_core.cohort.cohort import Marker
+from dps_core.evaluation.patient.crossing import Crossing
+from dps_core.evaluation.patient.influence import FollowUp
+from dps_core.evaluation.patient.outlook import Estimate, Outlook
+from dps_core.figures.chances import whole_percent
+from dps_core.figures.numbers import interval, number
+from dps_core.model.base import INTERVAL, ProgressionModel
+
+_LIKELY = 0.8
+_ONSET = (
+    "Onset is the model's convention: the time at which the modelled score starts to leave its "
+    "healthy level. It is not the date of the first symptom."
+)
+_SHORTEST_SPAN = 0.4  # years; visits closer than this say next to nothing of the pace
+
+
+@dataclass(frozen=True)
+class Statement:
+    topic: str
+    headline: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.topic} – {self.headline}. {self.detail}"
+
+
+def amount(value: float) -> str:
+    """A marker's value, without the trailing zeros that a whole score does not have."""
+    text = number(value)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def amounts(estimate: Estimate) -> str:
+    return f"{amount(estimate.median)} ({amount(estimate.low)} to {amount(estimate.high)})"
+
+
+def name_of(marker: Marker) -> str:
+    return marker.label or marker.name
+
+
+def in_years(years: float) -> str:
+    return f"{years:g} year" + "s" * (years != 1)
+
+
+def standing(outlook: Outlook) -> Statement:
+    score, model = outlook.score, outlook.model
+    detail = [f"90% interval {interval(score.low, score.high, 1)}."]
+    if outlook.from_markers is not None:
+        likeliest = int(outlook.from_markers.argmax())
+        detail.append(
+            f"The results are most like those of {model.cohort.diagnoses[likeliest]} "
+            f"({whole_percent(outlook.from_markers[likeliest])})."
+        )
+    if (share := outlook.share_of_cohort_below) is not None:
+        detail.append(f"Further on than {whole_percent(share)} of the cohort's visits.")
+    if model.kind == "dot":
+        detail.append(_ONSET + " A minus means that it is still to come." * (score.low < 0))
+    headline = f"{model.score_label}: {number(score.median, 1)}"
+    return Statement("Where the patient stands", headline, " ".join(detail))
+
+
+def pace_is_from_cohort(outlook: Outlook) -> bool:
+    visits = outlook.patient.visits
+    measured = visits["age"][visits[outlook.model.marker_names].notna().any(axis=1)]
+    return bool(measured.max() - measured.min() < _SHORTEST_SPAN)
+
+
+def pace(outlook: Outlook) -> Statement:
+    estimate, chance = outlook.pace, outlook.chance_of_fast_pace
+    usual = outlook.model.cohort.usual_paces(outlook.score.median)
+    detail = (
+        f"{outlook.model.pace_label}: {number(estimate.median, 2)} "
+        f"(90% interval {interval(estimate.low, estimate.high, 2)})"
+    )
+    detail += "." if usual is None else f"; typical at this stage is {number(usual[1], 2)}."
+    if pace_is_from_cohort(outlook):
+        why = "With one visit" if len(outlook.staged) == 1 else "With results so close in time"
+        detail = f"{why}, the pace comes from the cohort, not from this patient's change. {detail}"
+        return Statement("Pace", "Not yet measured", detail)
+    if chance is None:
+        return Statement("Pace", number(estimate.median, 2), f"{detail} Too few others to compare.")
+    headline = "Not clearly faster or slower than others at this stage"
+    if max(chance, 1 - chance) >= _LIKELY:
+        headline = f"Probably {'faster' if chance > 0.5 else 'slower'} than others at this stage"
+    return Statement("Pace", headline, f"{detail} Chance of being faster: {whole_percent(chance)}.")
+
+
+def course(outlook: Outlook) -> Statement | None:
+    """For a model with slow and fast progressors."""
+    if not getattr(outlook.model, "has_classes", False):
+        return None
+    latest = outlook.staged.iloc[-1]
+    detail = f"From the first visit alone: {whole_percent(latest['p_slow_at_entry'])}."
+    if pace_is_from_cohort(outlook):
+        detail = "This is from the first visit. Later visits will update it."
+    return Statement("Chance of being a slow progressor", whole_percent(latest["p_slow"]), detail)
+
+
+def crossing(result: Crossing) -> Statement:
+    earliest, middle, latest = (result.when(level) for level in (INTERVAL[0], 0.5, INTERVAL[1]))
+    horizon = in_years(result.years[-1])
+    chance = f"Chance within {horizon}, if alive: {whole_percent(result.chances[-1])}."
+    if middle == 0:
+        headline = "Already reached" if latest == 0 else "Probably reached already"
+        detail = f"Chance that it has been: {whole_percent(result.chances[0])}."
+    elif earliest is None:
+        headline, detail = "Not within the horizon", chance
+    elif middle is None:
+        headline = "Probably not within the horizon"
+        detail = f"{chance} 90% range: {_time(earliest)} to beyond {horizon}."
+    else:
+        end = f"beyond {horizon}" if latest is None else _time(latest)
+        headline = f"In about {_time(middle)}"
+        detail = f"90% range: {_time(earliest)} to {end}. {chance}"
+    if result.measured_past and middle != 0:
+        detail += " The latest result is past this level, but the underlying level may not be."
+    return Statement(f"Time to {result.what}", headline, detail)
+
+
+def against_projection(result: FollowUp) -> Statement:
+    headline = "As expected"
+    if not INTERVAL[0] <= result.worse_than <= INTERVAL[1]:
+        headline = f"{'Faster' if result.worse_than > 0.5 else 'Slower'} than expected"
+    detail = (
+        f"Taken together, the results are worse than {whole_percent(result.worse_than)} of those "
+        f"projected from the earlier visits, {_time(result.years)} before."
+    )
+    return Statement("The latest visit", headline, detail)
+
+
+def next_test(gains: list[tuple[Marker, float]]) -> str:
+    if not gains:
+        return "Every test that the model uses has a result."
+    marker, gain = gains[0]
+    if gain < 0.05:
+        return "No missing test would narrow the stage by much."
+    return (
+        f"{name_of(marker)} would narrow the stage most: its interval should shrink by about "
+        f"{whole_percent(gain)}."
+    )
+
+
+def case_mix(model: ProgressionModel) -> str:
+    summary = model.cohort
+    shares = np.array(summary.case_mix) / max(sum(summary.case_mix), 1)
+    mix = ", ".join(
+        f"{whole_percent(share)} {name}"
+        for name, share in zip(summary.diagnoses, shares, strict=True)
+    )
+    return f"At entry the cohort was {mix}. In a clinic with another mix, the chances differ."
+
+
+def _time(years: float) -> str:
+    months = round(12 * years)
+    if years == 0:
+        return "now"
+    if months < 12:
+        return f"{max(months, 1)} month" + "s" * (months > 1)
+    return in_years(round(2 * years) / 2)
