@@ -29,20 +29,29 @@ def layout(cohort_id: str) -> Any:
     if not entry.mine:
         return page(header, info_alert(f"Only {entry.owner} can change this cohort's columns."))
     confirm = dmc.Button("Confirm columns", id=form.action_id("confirm"), disabled=True)
+    status = dmc.Text(id="columns-status", size="sm", flex=1, lineClamp=2)
+    busy = dmc.Loader(id="columns-busy", size="sm", display="none")
     return page(
         header,
         dcc.Store(id="columns-cohort", data=cohort_id),
         dcc.Store(id="columns-state"),
-        job_panel("columns", "read_cohort", cohort_id=cohort_id, open_result=True),
         section(
             "What was understood",
-            error_slot("columns-error"),
             dmc.Stack(note("Reading the file…"), id="columns-verdict"),
+            dmc.Group(id="columns-offers", gap="xs", className="slot"),
             lead="Check the guesses below, change any that is wrong, then confirm.",
-            actions=[dmc.Loader(id="columns-busy", size="sm", display="none", mt=6), confirm],
         ),
         *form.mapping_form(),
         section("Quality report", dmc.Stack(id="columns-quality")),
+        # In sight wherever the user is working.
+        dmc.Stack(
+            [
+                job_panel("columns", "read_cohort", cohort_id=cohort_id, open_result=True),
+                error_slot("columns-error"),
+                dmc.Group([status, busy, confirm], wrap="nowrap"),
+            ],
+            className="card confirm-bar",
+        ),
     )
 
 
@@ -56,8 +65,9 @@ def layout(cohort_id: str) -> Any:
         "blank_text": Output("columns-blank-text", "checked"),
         "details": Output(form.DETAILS, "rowData"),
         "order": Output(form.ORDER, "children"),
-        "offers": Output(form.OFFERS, "children"),
+        "offers": Output("columns-offers", "children"),
         "verdict": Output("columns-verdict", "children"),
+        "status": Output("columns-status", "children"),
         "quality": Output("columns-quality", "children"),
         "blocked": Output(form.action_id("confirm"), "disabled"),
     },
@@ -169,6 +179,7 @@ def _show(
         "order": preview.diagnosis_order(trial),
         "offers": preview.change_buttons(offers),
         "verdict": preview.verdict(trial, reused=reused),
+        "status": preview.status(trial),
         "quality": preview.file_and_quality(trial),
         "blocked": trial.reading is None and trial.whole,
     }

@@ -92,7 +92,7 @@ def _trajectories(cohort: Cohort, subjects: int) -> Any:
     ]
     drawn = len(explore.drawn_subjects(cohort))
     caption = "Each line is a subject" + (
-        ", coloured by first diagnosis." if cohort.diagnoses else "."
+        ", coloured by last diagnosis." if cohort.diagnoses else "."
     )
     if drawn < subjects:
         caption += f" A random {drawn:,} of the {subjects:,} subjects are drawn."

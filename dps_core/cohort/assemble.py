@@ -16,7 +16,6 @@ from dps_core.cohort.names import find, is_identifying, listed
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits import Measured, Visits
-from dps_core.errors import InputError
 from dps_core.records import Floats
 
 _RESERVED = ("subject", "age", "diagnosis")
@@ -103,9 +102,6 @@ def _times(rows: Rows, mapping: Mapping) -> Times:
 def _require_visits(visits: Visits, mapping: Mapping) -> None:
     rows = visits.rows
     timed = np.count_nonzero(visits.of_row >= 0)
-    if not rows.live.any():
-        reasons = listed(dict.fromkeys(finding.reason for finding in rows.findings))
-        raise InputError(f"No row is left: {reasons}.")
     if timed < rows.live.sum() / 4:
         line = rows.lines[rows.live & (visits.of_row < 0)][0]
         field = "time_unit" if mapping.time else "date" if mapping.date else "age_unit"

@@ -80,13 +80,13 @@ def guess_codes(rows: Rows, given: Mapping, names: Collection[str]) -> Mapping:
     preset, stated = preset_named(given.preset), {key(name) for name in given.missing}
     guessed = {}
     for name in names:
-        if key(name) not in stated and not preset.missing_codes(name):
-            if codes := suspected_codes(rows.numbers(name).values):
-                guessed[name] = codes
-                rows.notes.append(
-                    f"In {name}, {listed(codes)} lies far from every other value, and was taken "
-                    "for a missing code."
-                )
+        known = key(name) in stated or preset.missing_codes(name)
+        if not known and (codes := suspected_codes(rows.numbers(name).values)):
+            guessed[name] = codes
+            rows.notes.append(
+                f"In {name}, {listed(codes)} lies far from every other value, and was taken for "
+                "a missing code."
+            )
     return given.changed(missing=given.missing | guessed) if guessed else given
 
 

@@ -15,6 +15,7 @@ from dps_core.cohort.wide import SUFFIX
 TIME_FIELDS = ("age", "baseline_age", "time", "date", "birth", "baseline_date")
 
 _ROLES = (*TIME_FIELDS, "vague_time", "date_parts", "birth_parts")
+_NO_COLUMNS: dict[str, Any] = dict.fromkeys(TIME_FIELDS, "")
 _ANY_DATE = [".*date|date.*"]
 _YOUNGEST_IN_A_TIME_COLUMN = 10
 
@@ -47,35 +48,32 @@ class _Clues:
         self.single_visits = len(np.unique(rows.subject[rows.live])) == rows.live.sum()
 
     def fields(self) -> dict[str, Any]:
-        given = self.given
-        none = {"age": "", "baseline_age": "", "time": "", "date": (), "birth": ()}
-        stated = {role: getattr(given, role) for role in none if getattr(given, role)}
         age, baseline = self._ages()
-        birth, date, time = self._parts("birth"), self._date(), self._time()
-        refines = bool(given.date or given.time or given.birth)
-        if (
-            date
-            and birth
-            and not given.time
-            and (given.birth or not (given.age or given.baseline_age))
-        ):
-            if refines or not age or self._whole(age) or not self.rows.varies(age):
-                return none | stated | {"date": date, "birth": birth, "baseline_date": ""}
-        if given.date or not time:
-            time = "" if date else self._vague_time()
-        clock = {"time": time} if time else {"date": date} if date else {}
-        if not age and not baseline and time and not given.time and self._holds_ages(time):
-            age, clock = time, {}
-        if age and clock:
-            columns = [time] if time else list(date)
-            moving = any(map(self.rows.varies, columns))
-            if moving and not self.rows.varies(age):
-                age, baseline = "", age
-            elif not refines and not self._sharpens(columns, age):
-                clock = {}
-        start = self._first("baseline_date") if "date" in clock and not age else ""
-        ages = {"age": age} if age else {"baseline_age": baseline}
-        return none | ages | clock | {"baseline_date": start}
+        birth, date = self._parts("birth"), self._date()
+        if birth and date and self._birth_is_better(age):
+            return _NO_COLUMNS | {"date": date, "birth": birth}
+        time = "" if self.given.date and not self.given.time else self._time()
+        time = time or ("" if date else self._vague_time())
+        clock = (time,) if time else date
+        if not (age or baseline or self.given.time) and time and self._holds_ages(time):
+            age, clock = time, ()
+        if age and any(map(self.rows.varies, clock)) and not self.rows.varies(age):
+            age, baseline = "", age
+        elif age and not (self.given.date or self.given.time or self._sharpens(clock, age)):
+            clock = ()
+        fields = _NO_COLUMNS | ({"age": age} if age else {"baseline_age": baseline})
+        if clock and not time:
+            return fields | {"date": date, "baseline_date": self._first("baseline_date")}
+        return fields | {"time": time if clock else ""}
+
+    def _birth_is_better(self, age: str) -> bool:
+        given = self.given
+        if given.birth or given.time or given.age or given.baseline_age:
+            return bool(given.birth)
+        return bool(given.date) or not age or self._whole(age) or self._is_baseline(age)
+
+    def _is_baseline(self, age: str) -> bool:
+        return not (self.single_visits or self.rows.varies(age))
 
     def _named(self, role: str) -> list[str]:
         stated = getattr(self.given, role, None)
@@ -159,9 +157,9 @@ class _Clues:
     def _whole(self, age: str) -> bool:
         return not np.nan_to_num(self.rows.numbers(age).values % 1).any()
 
-    def _sharpens(self, clock: list[str], age: str) -> bool:
+    def _sharpens(self, clock: tuple[str, ...], age: str) -> bool:
         """Whether `clock` says more than `age` does, because that is in whole years."""
-        if not self._whole(age):
+        if not clock or not self._whole(age):
             return False
         if self.preset.name != GENERIC:
             return True
@@ -169,7 +167,7 @@ class _Clues:
         ages = column.spread(column.codes + 1, len(self.rows), 0)
         pairs = self.rows.subject * (len(column.distinct) + 1) + ages
         groups = np.unique(pairs, return_inverse=True)[1]
-        return clock != [SUFFIX] and any(self.rows.varies(name, groups) for name in clock)
+        return clock != (SUFFIX,) and any(self.rows.varies(name, groups) for name in clock)
 
     def _holds_ages(self, name: str) -> bool:
         """Whether a column such as TIME is an age: nobody starts near 0, or all at once."""

@@ -2,7 +2,7 @@
 
 from dps_core.errors import InputError
 
-MAX_BYTES = 2**30
+MAX_BYTES = 10**9
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 100_000_000  # rows × the columns in use
@@ -11,7 +11,7 @@ MAX_CELLS = 100_000_000  # rows × the columns in use
 def check_bytes(size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"The file is larger than the limit of {MAX_BYTES / 2**30:g} GB, which also holds "
+            f"The file is larger than the limit of {MAX_BYTES / 10**9:g} GB, which also holds "
             "after decompression. Export fewer columns or rows."
         )
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dps_core.cohort import wide
 from dps_core.cohort.columns import Column, DecimalMarks, Mask, Numbers, decimal_marks_of
 from dps_core.cohort.mapping import EVERY_COLUMN, Filter, Mapping, Question
-from dps_core.cohort.names import find, key
+from dps_core.cohort.names import find, key, listed
 from dps_core.cohort.numerals import parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import EMPTY_ROW, MISSING_CODE, Finding
@@ -72,9 +72,12 @@ class Rows:
     def varies(self, name: str, within: Ints | None = None) -> bool:
         """Whether a column has two values for one subject, or in one of the groups `within`."""
         column, numbers = self.columns[name], self.numbers(name)
-        worded = numbers.text | numbers.doubtful
-        values = np.where(worded, column.codes, numbers.values) if worded.mean() > 0.5 else None
-        values = numbers.values if values is None else values
+        values, worded = numbers.values, numbers.text | numbers.doubtful
+        if worded.any():  # each word gets a number that no cell has
+            words = pd.factorize(np.array([text.casefold() for text in column.spellings], object))[
+                0
+            ]
+            values = np.where(worded, 1e200 * (1 + words[column.codes]), values)
         known = ~np.isnan(values)
         groups = (self.subject if within is None else within)[column.rows[known]]
         one = np.zeros(groups.max(initial=0) + 1)
@@ -117,6 +120,9 @@ def load_rows(
         rows.findings.append(Finding("row padded", reason, np.array(padded)))
     for rule, name in filters.items():
         rows.drop(~_holds(rule, str(name), rows), f"not kept by the filter {rule}")
+    if not rows.live.any():
+        reasons = listed(dict.fromkeys(finding.reason for finding in rows.findings))
+        raise InputError(f"No row is left: {reasons}.")
     if mapping.shape == "measurements":
         _spread_parameters(rows, str(mapping.parameter), str(mapping.value), label)
     return rows

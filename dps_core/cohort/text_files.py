@@ -22,7 +22,7 @@ Opener = Callable[[], IO[bytes]]
 _BLOCK = 2**22
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
 
 
 def text_table(opener: Opener) -> Table:

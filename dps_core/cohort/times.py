@@ -78,13 +78,13 @@ def describe_time(mapping: Mapping) -> str:
     """How a visit's time is worked out, in words."""
     date, age = "/".join(mapping.date or ()), mapping.age or mapping.baseline_age
     if date and mapping.birth:
-        return f"Age is the time from {'/'.join(mapping.birth)} to {date}."
+        return f'''Age is the time from "{"/".join(mapping.birth)}" to "{date}".'''
     if not (mapping.time or date):
-        return f"Age is {age}."
-    unit = f", in {mapping.time_unit}" if mapping.time_unit else ""
-    clock = f"{mapping.time}{unit}" if mapping.time else f"the time since entry, from {date}"
+        return f'Age at each visit is the column "{age}".'
+    unit = f" in {mapping.time_unit.replace('-', ' ')}" if mapping.time_unit else ""
+    clock = f'"{mapping.time}"{unit}' if mapping.time else f'the time elapsed in "{date}"'
     if age:
-        return f"Age is {age} at entry plus {clock}."
+        return f'Age is "{age}" at entry, plus {clock}.'
     return f"There is no age, so time counts years since entry: {clock}."
 
 

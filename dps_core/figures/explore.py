@@ -29,7 +29,7 @@ def drawn_subjects(cohort: Cohort) -> pd.DataFrame:
 def trajectories(
     cohort: Cohort, names: Sequence[str], *, by_age: bool, chosen: str | None = None
 ) -> go.Figure:
-    """A panel a marker and a line a subject, coloured by the first diagnosis."""
+    """A panel a marker and a line a subject, coloured by the last diagnosis."""
     markers = [marker for marker in cohort.markers if marker.name in names][:MOST_PANELS]
     visits, subjects = cohort.visits, drawn_subjects(cohort)
     time = visits["age"] if by_age else describe.years_since_entry(cohort)
@@ -42,8 +42,8 @@ def trajectories(
     opacity = 0.15 if chosen else 0.35 if len(subjects) > 100 else 0.7
     lines: list[tuple[str, str, float, Any]] = [("Subjects", theme.BLUE, opacity, subjects.index)]
     if cohort.diagnoses:
-        first = subjects["first"].fillna(_NO_DIAGNOSIS)
-        lines = [(name, c, opacity, first.index[first == name]) for name, c in colours.items()]
+        last = subjects["last"].fillna(_NO_DIAGNOSIS)
+        lines = [(name, c, opacity, last.index[last == name]) for name, c in colours.items()]
     lines += [(f"Subject {chosen}", theme.INK, 1.0, [chosen])] if chosen else []
     traces = []
     for name, colour, alpha, members in lines:

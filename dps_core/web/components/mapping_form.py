@@ -13,7 +13,7 @@ from dps_core.cohort.preview import choosable_columns
 from dps_core.web.components.layout import note, section
 from dps_core.web.components.tables import data_grid
 
-DETAILS, ORDER, OFFERS = "columns-details", "columns-order", "columns-offers"
+DETAILS, ORDER = "columns-details", "columns-order"
 
 _UNITS = {unit: unit.capitalize() for unit in get_args(TimeUnit)}
 _UNITS["study-days"] = "Study days (baseline is day 1)"
@@ -52,8 +52,8 @@ def mapping_form() -> list[Any]:
         _choice("baseline_age", "Age at baseline"),
         _choice("time", "Time since baseline"),
         _choice("time_unit", "Unit of that time", placeholder="Not stated"),
-        _choice("date", "Visit date"),
-        _choice("birth", "Birth date"),
+        _choice("date", "Visit date", placeholder="One column, or year, month, day"),
+        _choice("birth", "Birth date", placeholder="One column, or year, month"),
         _choice("date_order", "Order in dates", placeholder="As the dates show"),
         _choice("age_unit", "Unit of age", placeholder="Years"),
     )
@@ -62,10 +62,13 @@ def mapping_form() -> list[Any]:
         _choice("onset_age", "Or derive it from an age at onset"),
         _choice("onset_flag", "Ever diagnosed (1 or 0)"),
     )
-    ways = "Give an age at each visit, an age at baseline with a time or a date, or a date with a "
+    ways = (
+        "Give an age at each visit, an age at baseline with a time or a date, or a date with a "
+        "birth date. A time or a date alone counts from entry."
+    )
     return [
         section("Rows and subjects", file),
-        section("Time", time, lead=f"{ways}birth date. A time or a date alone counts from entry."),
+        section("Time", time, lead=ways),
         section("Diagnosis", diagnosis, html.Div(id=ORDER, className="slot"), lead="Optional."),
         _measurements(),
         _filters(),
@@ -92,11 +95,13 @@ def _measurements() -> html.Section:
         {"field": "log", "headerName": "Logarithm", "cellDataType": "boolean", **editable},
         {"field": "missing", "headerName": "Missing codes", "minWidth": 170, "editable": True},
     ]
-    options = {"singleClickEdit": True, "stopEditingWhenCellsLoseFocus": True}
-    options |= {"domLayout": "autoHeight"}  # type: ignore[dict-item]
+    options = {
+        "singleClickEdit": True,
+        "stopEditingWhenCellsLoseFocus": True,
+        "domLayout": "autoHeight",
+    }
     return section(
         "Markers and covariates",
-        dmc.Group(id=OFFERS, gap="xs", className="slot"),
         _choice("markers", "Markers"),
         _choice("covariates", "Covariates"),
         ratio,
@@ -106,7 +111,7 @@ def _measurements() -> html.Section:
         ),
         data_grid(DETAILS, columns, options=options, height=None, getRowId="params.data.name"),
         dmc.Checkbox(id="columns-blank-text", label="Count text in a marker as blank"),
-        lead="A marker is measured again and again. A covariate is a fact about a subject at entry.",
+        lead="A marker is measured repeatedly. A covariate is a fact about a subject at entry.",
     )
 
 
@@ -136,7 +141,7 @@ def _adder(action: str, label: str, *controls: Any) -> dmc.SimpleGrid:
 def _choice(field: str, label: str, **props: Any) -> Any:
     shared = {"id": field_id(field), "label": label, "searchable": True, "limit": 200, "data": []}
     if field in _LISTS:
-        return dmc.MultiSelect(**shared, value=[], hidePickedOptions=True)
+        return dmc.MultiSelect(**shared, value=[], hidePickedOptions=True, **props)
     clear = {"clearable": True, "clearButtonProps": {"aria-label": f"Clear {label}"}}
     return dmc.Select(**shared | clear | {"placeholder": "None", "allowDeselect": False} | props)
 

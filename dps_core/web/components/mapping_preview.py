@@ -3,9 +3,9 @@
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import html
 
 from dps_core.cohort import preview
+from dps_core.cohort.describe import one_line
 from dps_core.cohort.edits import Changes, answers
 from dps_core.cohort.guess import Trial
 from dps_core.cohort.mapping import Question
@@ -24,6 +24,12 @@ def change_buttons(changes: dict[str, Changes]) -> list[dmc.Button]:
         dmc.Button(title, id=action_id("offer", title), variant="default", size="xs")
         for title in changes
     ]
+
+
+def status(trial: Trial) -> str:
+    if trial.reading:
+        return ("" if trial.whole else "In the first rows: ") + one_line(trial.reading.cohort)
+    return "Not ready: see the message at the top of the page."
 
 
 def verdict(trial: Trial, *, reused: bool) -> list[Any]:
@@ -93,5 +99,5 @@ def file_and_quality(trial: Trial) -> list[Any]:
         parts += quality_report(trial.reading.report, trial.reading.cohort.notes)
     if not (rows := preview.first_rows(trial)).empty:
         heading = dmc.Text("The top of the file, as it is", size="sm", fw=500)
-        parts.append(html.Div([heading, data_table(rows, "The top of the file")]))
+        parts.append(dmc.Stack([heading, data_table(rows, "The top of the file")], gap="xs"))
     return parts

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from dps_core.cohort import describe
+from dps_core.cohort.read import read_cohort
+from dps_core.figures import explore
+from tests.cohort.studies import tidy
+
+TEXT = """id,age,dx,x,sex
+a,70,CN,10,F
+a,71,,,F
+a,72,MCI,14,F
+b,60,CN,12,M
+ab,80,MCI,,F
+ab,81,MCI,30,F
+c,75,MCI,20,F
+"""
+
+
+def test_the_tables_against_counting_by_hand(read):
+    cohort = read(TEXT).cohort
+    table = describe.baseline_table(cohort).set_index("At entry")
+    assert table.loc["Subjects"].tolist() == ["2", "2", "4", "0"]
+    assert table.loc["x"].tolist() == ["11.0 (1.4)", "20", "14.0 (5.3)", "1"]
+    assert table.loc["sex: F", "CN"] == "1 (50%)"
+    assert describe.transitions(cohort).to_numpy().tolist() == [[0, 1], [0, 1]]
+    shares, visits = describe.missingness(cohort)
+    assert (shares.loc["x"].tolist(), visits.to_dict()) == ([0.25, 0.5, 0], {0: 4, 1: 2, 2: 1})
+    assert describe.find_subjects(cohort, "b")["subject"].tolist() == ["b", "ab"]
+    curve = explore.follow_up(cohort).data[0]
+    assert np.interp([0, 0.5, 1.5], curve.x, curve.y).tolist() == [4, 2, 1]
+
+
+def test_correlations_count_each_subject_once():
+    table = tidy(40)
+    found = describe.correlations(read_cohort(table), ["MMSE", "volume"]).iloc[0, 1]
+    assert found == pytest.approx(spearmanr(table["MMSE"][::4], table["volume"][::4]).statistic)
+
+
+def test_trajectories_never_join_two_subjects_and_keep_names_as_text(read):
+    cohort = read(TEXT.replace(",x,", ",<b>x,")).cohort
+    figure = explore.trajectories(cohort, cohort.marker_names, by_age=False)
+    line = next(t for t in figure.data if t.name == "MCI" and t.mode == "lines" and len(t.x) > 1)
+    assert np.nan_to_num(line.x, nan=-1).tolist() == [-1, 0, 2, -1, 1, -1, 0]
+    assert "&lt;b&gt;x" in figure.layout.annotations[0].text
