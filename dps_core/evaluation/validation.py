@@ -137,7 +137,7 @@ def _validate(
     diagnoses = [pd.concat(predictions.diagnoses)] if predictions.diagnoses else []
     refused = cohort.visits["subject"].nunique() - usable.visits["subject"].nunique()
     notes = {
-        f"Subjects that the model cannot stage, or is not meant for, were left out: {refused:,}.": refused,
+        f"Subjects left out, as the model cannot stage them or is not for them: {refused:,}.": refused,
         f"The fit failed in {len(failures)} of {folds} folds, which are left out.": failures,
         f"A random {MAX_TESTED:,} subjects were tested.": not tested.all(),
     }

@@ -35,7 +35,7 @@ def diagnosis_crossing(outlook: Outlook, diagnosis: str | None = None) -> Crossi
     current = outlook.stage if outlook.stage >= 0 else int(chances[outlook.now].argmax())
     stage = diagnoses.index(diagnosis) if diagnosis else min(current + 1, len(diagnoses) - 1)
     reached = np.maximum.accumulate(chances[outlook.now :, stage:].sum(axis=1))
-    what = diagnoses[stage] + " or worse" * (stage < len(diagnoses) - 1)
+    what = diagnoses[stage] + (" or worse" if stage < len(diagnoses) - 1 else "")
     return Crossing(what, outlook.years, reached)
 
 

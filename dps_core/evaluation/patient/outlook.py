@@ -66,7 +66,7 @@ class Outlook:
             raise InputError("Give the visits of one patient.")
         staged = model.score_visits(patients.cohort, in_study=in_study)
         first, latest = staged["age"].iloc[[0, -1]]
-        past = np.linspace(first, latest, _PAST_POINTS * (latest > first), endpoint=False)
+        past = np.linspace(first, latest, _PAST_POINTS if latest > first else 0, endpoint=False)
         ages = np.concatenate([past, latest + np.arange(0, horizon + STEP / 2, STEP)])
         at = pd.DataFrame({"subject": staged["subject"].iloc[0], "age": ages})
         paths, chances, from_markers = project(model, patients.cohort, at, in_study=in_study)

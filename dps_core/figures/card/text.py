@@ -17,12 +17,14 @@ def validations_of(model: ProgressionModel) -> tuple[Validation, ...]:
     return model.evidence.validations if model.evidence else ()
 
 
-def origin(model: ProgressionModel) -> str:
+def origin(model: ProgressionModel, *, labelled: bool = True) -> str:
+    """`labelled` is off only beside a badge that says whether the cohort was simulated."""
     summary, provenance = model.cohort, model.provenance
+    label = f"; {SIMULATED_LABEL}" if labelled and provenance.simulated else ""
     cohort = provenance.cohort or "an unnamed cohort"
     return (
         f"{model.title}, fitted to {cohort} ({summary.subjects:,} subjects, {summary.visits:,} "
-        f"visits){f'; {SIMULATED_LABEL}' * provenance.simulated}."
+        f"visits){label}."
     )
 
 

@@ -18,7 +18,6 @@ from dps_core.figures.numbers import number
 from dps_core.figures.patient import words
 from dps_core.figures.patient.words import Statement, amount, amounts, in_years, name_of
 from dps_core.model.base import ProgressionModel
-from dps_core.records import Floats
 
 NEXT_STAGE = "next:"
 
@@ -91,16 +90,24 @@ class Assessment:
         )
         return f"Results at that visit: {results or 'none'}."
 
-    @property
-    def chances(self) -> dict[str, Floats]:
-        """Each diagnosis's probability, by horizon."""
+    @cached_property
+    def chances(self) -> dict[str, dict[str, float]]:
+        """By horizon, the probability of each diagnosis that the model can give."""
         outlook = self.outlook
         if outlook.probabilities is None:
             return {}
         labels = [f"In {in_years(years)}" if years else "Now" for years in HORIZONS]
         rows = outlook.probabilities[[outlook.row(years) for years in HORIZONS]]
+        summary = outlook.model.cohort
+        shown = {
+            name: place
+            for place, name in enumerate(summary.diagnoses)
+            if name not in summary.absent_diagnoses or (rows[:, place] >= 0.01).any()
+        }
         return {
-            label: row for label, row in zip(labels, rows, strict=True) if np.isfinite(row).all()
+            label: {name: float(row[place]) for name, place in shown.items()}
+            for label, row in zip(labels, rows, strict=True)
+            if np.isfinite(row).all()
         }
 
     @property
@@ -205,13 +212,9 @@ class Assessment:
 
     def note(self, model_name: str) -> str:
         """Plain text, to paste into a record."""
-        model = self.outlook.model
         chances = [
             f"- {label}: "
-            + ", ".join(
-                f"{name} {whole_percent(chance)}"
-                for name, chance in zip(model.cohort.diagnoses, row, strict=True)
-            )
+            + ", ".join(f"{name} {whole_percent(chance)}" for name, chance in row.items())
             for label, row in self.chances.items()
         ]
         lines = [
@@ -229,7 +232,7 @@ class Assessment:
 
 
 def _signed(value: float) -> str:
-    return "+" * (value >= 0.005) + number(value, 2)
+    return ("+" if value >= 0.005 else "") + number(value, 2)
 
 
 def _verdict(comparison: influence.Comparison) -> str:

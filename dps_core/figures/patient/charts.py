@@ -22,6 +22,7 @@ from dps_core.figures.theme import BLUE, FAINT, INK, MUTED, VERMILION, plain, tr
 from dps_core.model.base import SUFFIXES
 from dps_core.records import Floats
 
+_SMOOTHING_YEARS = 0.4
 _RESULT = {"color": INK, "size": 7, "line": {"color": "white", "width": 1}}
 
 
@@ -97,12 +98,13 @@ def _height(row_height: int, panels: list[Panel]) -> int:
 
 def _projection(outlook: Outlook, index: int, follow_up: FollowUp | None) -> Panel:
     marker, visits, ages = outlook.model.markers[index], outlook.patient.visits, outlook.ages
-    ahead, bands = ages[outlook.now :], outlook.bands[outlook.now :, index].T
-    median = line(ages, outlook.bands[:, index, 2], "Median", color=BLUE, width=2) | {
+    drawn = _smoothed(ages, outlook.bands[:, index]).T
+    ahead, bands = ages[outlook.now :], drawn[:, outlook.now :]
+    median = line(ages, drawn[2], "Median", color=BLUE, width=2) | {
         "hoverinfo": "all",
-        "customdata": [listed(row) for row in outlook.bands[:, index, ::4]],
-        "hovertemplate": "At %{x:.1f}: %{y:.3~r} "
-        "(%{customdata[0]:.3~r} to %{customdata[1]:.3~r})<extra></extra>",
+        "customdata": [listed(row) for row in outlook.bands[:, index, ::2]],
+        "hovertemplate": "At %{x:.1f}: %{customdata[1]:.3~r} "
+        "(%{customdata[0]:.3~r} to %{customdata[2]:.3~r})<extra></extra>",
     }
     traces = [
         band(ahead, bands[0], bands[4], "90% band", translucent(BLUE, 0.14)),
@@ -128,6 +130,16 @@ def _projection(outlook: Outlook, index: int, follow_up: FollowUp | None) -> Pan
         forecast_warning(outlook.model, marker),
         [beyond] if outlook.supported_until < ages[-1] else [],
     )
+
+
+def _smoothed(ages: Floats, quantiles: Floats) -> Floats:
+    """Local straight lines, since the quantiles of a whole score move in steps."""
+    gaps = ages - ages[:, None]
+    near = np.exp(-0.5 * (gaps / _SMOOTHING_YEARS) ** 2)
+    first, second = ((near * gaps**power).sum(axis=1, keepdims=True) for power in (1, 2))
+    weights = near * (second + 1e-9 - gaps * first)
+    smooth = weights @ quantiles / weights.sum(axis=1, keepdims=True)
+    return smooth.clip(quantiles.min(axis=0), quantiles.max(axis=0))
 
 
 def _results(x: Floats | list[float], y: Floats | list[float], name: str, hover: str) -> Spec:

@@ -7,7 +7,7 @@ import numpy as np
 from dps_core.cohort.cohort import Marker
 from dps_core.evaluation.patient.crossing import Crossing
 from dps_core.evaluation.patient.influence import FollowUp
-from dps_core.evaluation.patient.outlook import Estimate, Outlook
+from dps_core.evaluation.patient.outlook import STEP, Estimate, Outlook
 from dps_core.figures.chances import whole_percent
 from dps_core.figures.numbers import interval, number
 from dps_core.model.base import INTERVAL, ProgressionModel
@@ -45,7 +45,7 @@ def name_of(marker: Marker) -> str:
 
 
 def in_years(years: float) -> str:
-    return f"{years:g} year" + "s" * (years != 1)
+    return "1 year" if years == 1 else f"{years:g} years"
 
 
 def standing(outlook: Outlook) -> Statement:
@@ -60,7 +60,9 @@ def standing(outlook: Outlook) -> Statement:
     if (share := outlook.share_of_cohort_below) is not None:
         detail.append(f"Further on than {whole_percent(share)} of the cohort's visits.")
     if model.kind == "dot":
-        detail.append(_ONSET + " A minus means that it is still to come." * (score.low < 0))
+        detail.append(
+            f"{_ONSET} A minus means that it is still to come." if score.low < 0 else _ONSET
+        )
     headline = f"{model.score_label}: {number(score.median, 1)}"
     return Statement("Where the patient stands", headline, " ".join(detail))
 
@@ -116,8 +118,10 @@ def crossing(result: Crossing) -> Statement:
         detail = f"{chance} 90% range: {_time(earliest)} to beyond {horizon}."
     else:
         end = f"beyond {horizon}" if latest is None else _time(latest)
-        headline = f"In about {_time(middle)}"
+        headline = "Within a few months" if middle < STEP else f"In about {_time(middle)}"
         detail = f"90% range: {_time(earliest)} to {end}. {chance}"
+    if middle != 0 and earliest == 0:
+        detail += f" Chance that it has been reached already: {whole_percent(result.chances[0])}."
     if result.measured_past and middle != 0:
         detail += " The latest result is past this level, but the underlying level may not be."
     return Statement(f"Time to {result.what}", headline, detail)
@@ -152,6 +156,7 @@ def case_mix(model: ProgressionModel) -> str:
     mix = ", ".join(
         f"{whole_percent(share)} {name}"
         for name, share in zip(summary.diagnoses, shares, strict=True)
+        if share
     )
     return f"At entry the cohort was {mix}. In a clinic with another mix, the chances differ."
 
@@ -161,5 +166,5 @@ def _time(years: float) -> str:
     if years == 0:
         return "now"
     if months < 12:
-        return f"{max(months, 1)} month" + "s" * (months > 1)
+        return f"{months} months" if months > 1 else "1 month"
     return in_years(round(2 * years) / 2)

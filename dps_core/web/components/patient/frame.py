@@ -51,7 +51,10 @@ def _about(entry: ModelEntry, model: ProgressionModel) -> Any:
         None if validations else dmc.Badge("not validated", color="red"),
     ]
     line = dmc.Text(
-        [text.origin(model), evidence, warnings, card], size="sm", c="dimmed", flex="1 1 20rem"
+        [text.origin(model, labelled=False), evidence, warnings, card],
+        size="sm",
+        c="dimmed",
+        flex="1 1 20rem",
     )
     return dmc.Group([*badges, line], gap="xs")
 
@@ -90,9 +93,7 @@ def _visits(entry: ModelEntry, model: ProgressionModel, sheet: Sheet, notice: An
             display="block" if has_placebo else "none",
         ),
         dmc.Group(subject, gap=6, align="flex-end", display="flex" if entry.cohort_id else "none"),
-        note(
-            "Nothing entered here is kept. Download the visits, and load them at the next appointment."
-        ),
+        note("Nothing here is kept. Download the visits, to load them at the next appointment."),
     ]
     clock = "date" if sheet.by_date else "age"
     return section(

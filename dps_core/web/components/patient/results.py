@@ -54,10 +54,10 @@ def chances(assessment: Assessment) -> list[Any]:
         html.Tr(
             [
                 html.Th(name, scope="row"),
-                *(_bar(each[place], colours[name]) for each in by_horizon.values()),
+                *(_bar(each[name], colours[name]) for each in by_horizon.values()),
             ]
         )
-        for place, name in enumerate(diagnoses)
+        for name in by_horizon.get("Now", ())
     ]
     table = html.Table([html.Thead(head), html.Tbody(rows)], className="chances")
     return [
