@@ -108,7 +108,7 @@ class ProgressionModel(Record, ABC):
         write_atomically(Path(path), self.model_dump_json(indent=1).encode())
 
     @abstractmethod
-    def score_visits(self, cohort: Cohort) -> pd.DataFrame:
+    def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
         """The columns of `stage` but `reason`, row for row with `cohort.visits`."""
 
     @abstractmethod

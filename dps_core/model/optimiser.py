@@ -1,10 +1,13 @@
-"""Maximise a marginal likelihood from each subject's score vector.
+"""Maximise a marginal likelihood by quasi-Newton steps.
 
-The first steps use the outer product of the scores as curvature (BHHH), which is good far from
-the optimum and costs nothing more than the gradient. BFGS updates then learn the true curvature.
+The objective offers a cheap guess at its curvature, such as the outer product of the subjects'
+gradients (BHHH). That is good far from the top. Nearer, it is corrected by BFGS updates from the
+latest steps. A step that is too long is shortened by damping, as in Levenberg-Marquardt, which
+reins in the poorly known parameters and leaves the others their full step.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +18,10 @@ from dps_core.records import Floats
 GAIN_TOLERANCE = 1e-4
 """Stop when a full step is predicted to gain less log-likelihood than this."""
 
-_BFGS_BELOW_GAIN = 5.0
+_MEMORY = 25
 _MAX_STEP = 1.0
-_MAX_HALVINGS = 12
+_MAX_TRIALS = 8
+_PATIENCE = 6
 
 
 @dataclass(frozen=True)
@@ -47,45 +51,52 @@ def maximise(
     *,
     curvature: Floats | None = None,
     tolerance: float = GAIN_TOLERANCE,
+    blur: float = 0.0,
+    learn_below: float = 5.0,
     max_iterations: int = 500,
     progress: Progress = silent,
 ) -> Optimum:
-    """Climb from `start`. A `curvature` from a similar problem skips the BHHH steps."""
+    """Climb from `start`; BFGS updates begin when a step would gain less than `learn_below`.
+
+    A `curvature` from a similar problem replaces the objective's guess. `blur` is the error of
+    the objective's quadrature: a climb that stalls with less than that to gain has converged.
+    """
     point, here = start, objective(start)
-    learning = curvature is not None
-    matrix = _damped(here.information()) if curvature is None else curvature
+    secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
     trace: list[float] = []
-    first_gain, done = None, 0.0
-    for iteration in range(max_iterations):
+    radius, first_gain, least_gain = _MAX_STEP, 0.0, np.inf
+    for iteration in range(1, max_iterations + 1):
         trace.append(here.value)
-        direction = np.linalg.solve(matrix, here.gradient)
-        gain = 0.5 * float(here.gradient @ direction)
-        if gain < tolerance:
+        matrix = _updated(_damped(here.information()) if curvature is None else curvature, secants)
+        step = np.linalg.solve(matrix, here.gradient)
+        gain = 0.5 * float(here.gradient @ step)
+        stalled = iteration > _PATIENCE and max(trace) < max(trace[:-_PATIENCE]) + tolerance
+        if gain < tolerance or (stalled and gain < blur):
             return Optimum(point, here.value, matrix, True, tuple(trace))
-        first_gain = first_gain or gain
-        done = max(done, np.log(first_gain / gain) / np.log(first_gain / tolerance))
-        progress(done, f"Fitting, iteration {iteration + 1}")
-        found = _line_search(objective, point, here, direction)
-        if found is None:
-            if not learning:
+        first_gain, least_gain = max(first_gain, gain), min(least_gain, gain)
+        done = np.log(first_gain / least_gain) / np.log(2 * first_gain / tolerance)
+        progress(done, f"Fitting, iteration {iteration}")
+        learning = bool(secants) or gain < learn_below or curvature is not None
+        for _ in range(_MAX_TRIALS):
+            step = _within(radius, step, matrix, here.gradient)
+            there = objective(point + step)
+            change = here.gradient - there.gradient
+            if learning and np.isfinite(there.value + change.sum()):
+                secants.append((step, change))
+            if _climbs(here, there, step):
                 break
-            learning, matrix = False, _damped(here.information())
-            continue
-        step, there = found
-        learning = learning or gain < _BFGS_BELOW_GAIN
-        if learning:
-            matrix = _bfgs_update(matrix, step, here.gradient - there.gradient)
+            radius = 0.4 * np.abs(step).max()
         else:
-            matrix = _damped(there.information())
-        point, here = point + step, there
+            return Optimum(point, here.value, matrix, gain < blur, tuple(trace))
+        point, here, radius = point + step, there, min(2.5 * radius, _MAX_STEP)
     return Optimum(point, here.value, matrix, False, tuple(trace))
 
 
 def observed_information(objective: Objective, point: Floats, step: float = 1e-4) -> Floats:
     """Minus the Hessian, by differences of the gradient."""
     gradient = objective(point).gradient
-    columns = [gradient - objective(point + offset).gradient for offset in step * np.eye(len(point))]
-    matrix = np.array(columns) / step
+    offsets = step * np.eye(len(point))
+    matrix = np.array([gradient - objective(point + offset).gradient for offset in offsets]) / step
     return (matrix + matrix.T) / 2
 
 
@@ -94,28 +105,33 @@ def _damped(information: Floats) -> Floats:
     return information + np.diag(1e-4 * np.diag(information) + 1e-6)
 
 
-def _line_search(
-    objective: Objective, point: Floats, here: Evaluation, direction: Floats
-) -> tuple[Floats, Evaluation] | None:
-    step = direction * min(1.0, _MAX_STEP / np.abs(direction).max())
-    for _ in range(_MAX_HALVINGS):
-        there = objective(point + step)
-        slope = float(here.gradient @ step)
-        # Adaptive quadrature moves its nodes with the parameters, which blurs small differences
-        # of the objective; the mean of the two slopes measures a short step more exactly.
-        by_slopes = 0.5 * (slope + float(there.gradient @ step))
-        gain = there.value - here.value
-        if gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and gain > -1):
-            return step, there
-        step = step * 0.4
-    return None
+def _within(radius: float, step: Floats, matrix: Floats, gradient: Floats) -> Floats:
+    damping = 0.0
+    while (excess := np.abs(step).max() / radius) > 1:
+        damping = max(3 * damping, 0.3 * (excess - 1) * (gradient @ step) / (step @ step), 0.5)
+        step = np.linalg.solve(matrix + damping * np.eye(len(step)), gradient)
+    return step
 
 
-def _bfgs_update(matrix: Floats, step: Floats, change: Floats) -> Floats:
-    """Powell's damped update, which stays positive definite."""
-    predicted = matrix @ step
-    expected, seen = float(step @ predicted), float(step @ change)
-    if seen < 0.2 * expected:
-        share = 0.8 * expected / (expected - seen)
-        change, seen = share * change + (1 - share) * predicted, 0.2 * expected
-    return matrix + np.outer(change, change) / seen - np.outer(predicted, predicted) / expected
+def _climbs(here: Evaluation, there: Evaluation, step: Floats) -> bool:
+    slope, gain = float(here.gradient @ step), there.value - here.value
+    # Adaptive quadrature moves its nodes with the parameters, which blurs small differences of
+    # the objective; the mean of the two slopes measures a short step more exactly.
+    by_slopes = 0.5 * (slope + float(there.gradient @ step))
+    climbs = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and gain > -1)
+    return climbs and bool(np.isfinite(by_slopes + gain))
+
+
+def _updated(matrix: Floats, secants: Iterable[tuple[Floats, Floats]]) -> Floats:
+    """After a BFGS update for each secant, damped as by Powell to stay positive definite."""
+    added, removed = np.zeros((2, _MEMORY, len(matrix)))
+    for i, (step, change) in enumerate(secants):
+        predicted = matrix @ step + (added @ step) @ added - (removed @ step) @ removed
+        expected, seen = float(step @ predicted), float(step @ change)
+        if not expected > 0:
+            continue
+        if seen < 0.2 * expected:
+            share = 0.8 * expected / (expected - seen)
+            change, seen = share * change + (1 - share) * predicted, 0.2 * expected
+        added[i], removed[i] = change / np.sqrt(seen), predicted / np.sqrt(expected)
+    return matrix + added.T @ added - removed.T @ removed
