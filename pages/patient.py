@@ -43,6 +43,7 @@ register_page(__name__, path="/patient", title="Patient · DPS")
 _IN_COHORT = "This subject helped to fit the model, so the results may fit them a little too well."
 _FORM = {
     "model_id": State("patient-model", "data", allow_optional=True),
+    "clock": State("patient-clock", "value", allow_optional=True),
     "places": State(cell_id(ALL, ALL), "id"),
     "texts": State(cell_id(ALL, ALL), "value"),
 }
@@ -104,7 +105,8 @@ def _subject_sheet(model_id: str, subject: int | str) -> Sheet:
 
 def _sheet(form: dict[str, Any]) -> Sheet:
     cells = zip(form["places"], form["texts"], strict=True)
-    return Sheet.of_cells((place["visit"], place["field"], text) for place, text in cells)
+    texts = ((place["visit"], place["field"], text) for place, text in cells)
+    return Sheet.of_cells(texts, by_date=form["clock"] == "date")
 
 
 def _model(form: dict[str, Any]) -> ProgressionModel:
@@ -134,7 +136,8 @@ def change_model(chosen: str | None, form: dict[str, Any]) -> list[Any]:
 @callback(
     output=_SHOWN,
     inputs={
-        "form": _FORM | {"texts": Input(cell_id(ALL, ALL), "value")},
+        "form": _FORM
+        | {"texts": Input(cell_id(ALL, ALL), "value"), "clock": Input("patient-clock", "value")},
         "choices": {name: Input(*source) for name, source in _CHOICES.items()},
         "view": Input("patient-view", "value"),
     },
@@ -168,23 +171,22 @@ def show(form: dict[str, Any], choices: dict[str, Any], view: str) -> dict[str, 
             Input("patient-clear", "n_clicks"),
             Input(remove_id(ALL), "n_clicks"),
         ],
-        "clock": Input("patient-clock", "value"),
-        "form": _FORM,
+        "form": _FORM | {"clock": Input("patient-clock", "value")},
     },
     prevent_initial_call=True,
 )
 @errors_in("patient-form-error")
-def reshape(clicks: list[Any], clock: str, form: dict[str, Any]) -> list[Any]:
-    sheet, by_date, source = _sheet(form), clock == "date", ctx.triggered_id
-    if not ctx.triggered[0]["value"] or (source == "patient-clock" and by_date == sheet.by_date):
+def reshape(clicks: list[Any], form: dict[str, Any]) -> Any:
+    sheet, source = _sheet(form), ctx.triggered_id
+    if not ctx.triggered[0]["value"]:
         raise PreventUpdate
     if source == "patient-add":
         sheet = sheet.adding_visit()
     elif source == "patient-clear":
-        sheet = Sheet(by_date)
+        sheet = Sheet(sheet.by_date)
         set_props("patient-notice", {"children": None})
     elif source == "patient-clock":
-        sheet = sheet.timed(by_date)
+        sheet = sheet.with_ages()
     else:
         sheet = sheet.removing_visit(source["visit"])
     return flow_sheet(_model(form), sheet, focus_last=source != "patient-clock")

@@ -9,8 +9,8 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.errors import InputError
-from dps_core.evaluation.held_out import accuracy, conversions
-from dps_core.evaluation.held_out.predictions import Predictions, predict
+from dps_core.evaluation.held_out.accuracy import subject_groups
+from dps_core.evaluation.held_out.results import Results
 from dps_core.model.base import ProgressionModel
 from dps_core.model.evidence import Evidence, Validation
 from dps_core.model.provenance import Provenance
@@ -108,36 +108,25 @@ def _validate(
     if usable.visits.empty:
         reasons = " ".join([*patients.notes, *patients.refused["reason"][:1]])
         raise InputError(f"The model can stage no subject of this cohort. {reasons}")
-    fold_of, tested = assign_folds(cohort.visits["subject"], folds, seed)
-    rival = conversions.rival_marker(usable)
-    predictions, risks, failures = Predictions([], []), [], []
+    subjects = cohort.visits["subject"]
+    fold_of, tested = assign_folds(subjects, folds, seed)
+    in_scope = subjects.isin(usable.visits["subject"])
+    results, failures = Results(usable), []
     for fold in range(folds):
         progress(fold / folds, f"Testing fold {fold + 1} of {folds}")
-        training = cohort.where(fold_of != fold)
         try:
-            trained = fit(training) if fit else model
+            trained = fit(cohort.where(fold_of != fold)) if fit else model
             trained.require_fit_for_staging()
         except InputError as error:
             failures.append(error)
             continue
-        held_out = cohort.visits.loc[(fold_of == fold) & tested, "subject"]
-        test = usable.where(usable.visits["subject"].isin(held_out))
-        others = usable.where(usable.visits["subject"].isin(training.visits["subject"]))
-        predict(trained, others, test, predictions)
-        risks.extend(conversions.predict_conversions(trained, others, test, rival))
+        if (held_out := in_scope & tested & (fold_of == fold)).any():
+            results.add(trained, cohort.where(in_scope & (fold_of != fold)), cohort.where(held_out))
     if len(failures) > folds / 2:
         raise InputError(f"The fit failed in {len(failures)} of {folds} folds. {failures[0]}")
-    groups = accuracy.subject_groups(cohort)
-    forecasts = pd.concat(predictions.forecasts) if predictions.forecasts else None
-    if forecasts is None or not (errors := accuracy.forecast_errors(forecasts, groups)):
-        raise InputError(
-            f"Validation needs at least {accuracy.FEWEST_SUBJECTS} subjects with a marker "
-            "measured at two or more visits."
-        )
-    diagnoses = [pd.concat(predictions.diagnoses)] if predictions.diagnoses else []
-    refused = cohort.visits["subject"].nunique() - usable.visits["subject"].nunique()
+    left_out = subjects[~in_scope].nunique()
     notes = {
-        f"Subjects left out, as the model cannot stage them or is not for them: {refused:,}.": refused,
+        f"Subjects that the model cannot stage, or is not for, left out: {left_out:,}.": left_out,
         f"The fit failed in {len(failures)} of {folds} folds, which are left out.": failures,
         f"A random {MAX_TESTED:,} subjects were tested.": not tested.all(),
     }
@@ -147,13 +136,6 @@ def _validate(
         simulated=cohort.simulated,
         folds=folds if fit else None,
         seed=seed,
-        subjects=forecasts["subject"].nunique(),
-        errors=errors,
-        diagnoses=accuracy.diagnosis_accuracies(diagnoses[0], groups, usable.diagnoses)
-        if diagnoses
-        else [],
-        conversions=list(conversions.conversion_accuracies(pd.concat(risks), usable, rival, seed))
-        if risks
-        else [],
         notes=[*patients.notes, *(note for note, applies in notes.items() if applies)],
+        **results.scored(subject_groups(cohort), seed),
     )

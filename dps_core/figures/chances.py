@@ -2,7 +2,5 @@
 
 
 def whole_percent(share: float) -> str:
-    """To the nearest point, and never rounded to a certainty."""
-    if 0 < share < 0.01:
-        return "<1%"
-    return ">99%" if 0.99 < share < 1 - 1e-12 else f"{share:z.0%}"
+    """To the nearest point, and never a certainty."""
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 else f"{share:.0%}"

@@ -50,7 +50,7 @@ class CohortSummary(Record):
     usual_scores: tuple[float, float]
     paces: tuple[PaceBand, ...]
     diagnosis_link: DiagnosisLink | None
-    diagnosis_marker: str | None = None  # the link reads this marker's results, not the score
+    diagnosis_marker: str | None = None  # `paces` and the link read it in place of the score
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -111,7 +111,7 @@ class CohortSummary(Record):
             ],
             case_mix=np.bincount(entry_stages, minlength=count).tolist(),
             usual_scores=usual_scores,
-            paces=_pace_bands(scores, paces, subjects),
+            paces=_pace_bands(readings, paces, subjects),
             diagnosis_link=DiagnosisLink.fit(
                 subjects[both], ages[both], stages[both], count, readings[both], errors[both]
             ),

@@ -20,13 +20,15 @@ KNOWN_VISITS = 2
 HORIZONS = (2.0, 3.0, 5.0)
 
 _RESAMPLES = 200
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fill the unit interval evenly
 
 
 def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
     """By subject at risk of `stage`: the `age` at the second visit, `event`, and `years` to it.
 
-    An event is dated midway between the last visit without it and the first with it. Without
-    one, `years` runs to the last diagnosis.
+    Events are spread evenly between the last visit without them and the first with them, since
+    midpoints would all fall on one side of a horizon. Without one, `years` runs to the last
+    diagnosis.
     """
     history = first_visits(cohort, KNOWN_VISITS).visits
     table = history.groupby("subject")[["age"]].max()
@@ -36,7 +38,8 @@ def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
     seen = short.groupby("subject")["age"].agg(["min", "max"]).reindex(table.index)
     last_short = seen["max"].clip(lower=table["age"])
     table["event"] = reached.notna()
-    table["years"] = ((last_short + reached) / 2).fillna(last_short) - table["age"]
+    shares = (0.5 + _GOLDEN_RATIO * np.arange(len(table))) % 1
+    table["years"] = last_short + (shares * (reached - last_short)).fillna(0) - table["age"]
     at_risk = (seen["min"] <= table["age"]) & ~(reached <= table["age"])
     return table[at_risk & (table["years"] > 0)]
 
@@ -111,7 +114,8 @@ def conversion_accuracies(
 
 
 def _with_marker(cohort: Cohort, stage: int, marker: str) -> pd.DataFrame:
-    latest = first_visits(cohort, KNOWN_VISITS).visits.groupby("subject")[marker].last()
+    history = first_visits(cohort, KNOWN_VISITS).visits.reindex(columns=["subject", marker])
+    latest = history.groupby("subject")[marker].last()
     return outcomes(cohort, stage).join(latest.rename("value"))
 
 

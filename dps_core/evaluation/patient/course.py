@@ -18,13 +18,13 @@ class Course:
 
 
 def cohort_course(model: ProgressionModel) -> Course:
-    years = np.linspace(0, max(model.cohort.follow_up, 1.0), 3)
+    years = np.linspace(0, max(model.cohort.follow_up, 1.0), 5)
     visits = model.simulate(_SUBJECTS, years).visits
     true_scores = visits["true_score"].to_numpy()
     low, high = np.quantile(true_scores, [0.005, 0.995])
     usual = model.cohort.usual_scores
     scores = np.linspace(max(low, usual[0]), min(high, usual[1]), _POINTS)
-    nearness = np.exp(-0.5 * ((true_scores - scores[:, None]) / (np.ptp(scores) / 40)) ** 2)
+    nearness = np.exp(-0.5 * ((true_scores - scores[:, None]) / (np.ptp(scores) / 32)) ** 2)
     bands = {name: _quantiles(visits[name].to_numpy(), nearness) for name in model.marker_names}
     return Course(scores, bands)
 

@@ -1,13 +1,14 @@
 """What each marker and the latest visit add, found by staging altered copies of the patient."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.evaluation.patient.outlook import Estimate, Outlook
-from dps_core.model.base import Paths
+from dps_core.model.base import Paths, quantiles_of
 from dps_core.records import Floats
 
 CONTRADICTION = 0.004
@@ -23,7 +24,7 @@ class Contribution:
     shift: float  # of the score, against leaving the marker out
     narrowing: float  # the share of the interval that the marker removes
     pace_shift: float
-    expected: Estimate | None  # what the other markers predict for it, if it is forecast
+    expected: Estimate  # what the other markers predict for it
     contradicts: bool
 
 
@@ -62,11 +63,12 @@ def contributions(outlook: Outlook) -> list[Contribution]:
     results = []
     for number, (marker, row) in enumerate(zip(markers, rows, strict=True)):
         without, value = Estimate.of(paths.score[2 * number]), visits[marker.name][row]
-        expected, contradicts = None, False
         if marker in measured:
             draws = paths.measured[2 * number + 1, model.markers.index(marker)]
-            expected = Estimate.of(draws)
-            contradicts = min(np.mean(draws <= value), np.mean(draws >= value)) <= CONTRADICTION
+            extreme = value
+        else:
+            draws, limits = _entry_draws(outlook, marker)
+            extreme = np.clip(value, *limits)
         results.append(
             Contribution(
                 marker,
@@ -74,8 +76,9 @@ def contributions(outlook: Outlook) -> list[Contribution]:
                 shift=full.median - without.median,
                 narrowing=max(0.0, 1 - full.width / without.width),
                 pace_shift=outlook.pace.median - Estimate.of(paths.pace[2 * number]).median,
-                expected=expected,
-                contradicts=contradicts,
+                expected=Estimate.of(draws),
+                contradicts=min(np.mean(draws <= extreme), np.mean(draws >= extreme))
+                <= CONTRADICTION,
             )
         )
     return results
@@ -92,7 +95,7 @@ def missing_tests(outlook: Outlook) -> list[tuple[Marker, float]]:
     gains += [
         (marker, _entry_narrowing(outlook, marker))
         for marker in model.entry_markers
-        if pd.isna(visits[marker.name][outlook.entry]) and marker.name in model.cohort.usual_ranges
+        if pd.isna(visits[marker.name][outlook.entry])
     ]
     return sorted(gains, key=lambda gain: -gain[1])
 
@@ -132,13 +135,24 @@ def _narrowing(scores: Floats, results: Floats) -> float:
 
 
 def _entry_narrowing(outlook: Outlook, marker: Marker) -> float:
-    """The model has no draws of an entry marker, so try results across its usual range."""
-    results = np.linspace(*outlook.model.cohort.usual_ranges[marker.name], 5)[1:-1]
+    """`Paths` has no entry markers, so stage the patient with some likely results."""
+    results = quantiles_of(_entry_draws(outlook, marker)[0], (0.1, 0.3, 0.5, 0.7, 0.9))
     copies = _copies(outlook.patient, len(results))
     copies.visits.loc[outlook.entry :: len(outlook.patient.visits), marker.name] = results
     scores = _paths(outlook, copies, np.full((len(results), 1), outlook.ages[outlook.now])).score
     left = scores.var(axis=1).mean()
     return max(0.0, 1 - float(np.sqrt(left / outlook.paths.score[outlook.now].var())))
+
+
+def _entry_draws(outlook: Outlook, marker: Marker) -> tuple[Floats, tuple[float, float]]:
+    """An entry marker's likely results, given the others at entry; and the limits of such draws."""
+    model: Any = outlook.model
+    inputs, entry = model.entry_distribution, outlook.patient.visits.iloc[outlook.entry]
+    others = {"age", *(each.name for each in model.markers + model.entry_markers)} - {marker.name}
+    known = np.array([[entry[name] if name in others else np.nan for name in inputs.names]])
+    normals = np.random.default_rng(0).standard_normal((outlook.paths.score.shape[1], known.size))
+    limits = inputs.margins[inputs.names.index(marker.name)].limits
+    return inputs.completed(known, normals)[marker.name][0], limits
 
 
 def _copies(patient: Cohort, count: int) -> Cohort:

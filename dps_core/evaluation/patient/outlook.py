@@ -133,7 +133,15 @@ class Outlook:
         return float(np.interp(self.score.median, summary.score_grid, shares / shares[-1]))
 
     @property
+    def usual_paces(self) -> Floats | None:
+        """The quartiles among the cohort's subjects who were as ill."""
+        summary = self.model.cohort
+        if name := summary.diagnosis_marker:
+            return summary.usual_paces(self.patient.visits[name].dropna().iloc[-1])
+        return summary.usual_paces(self.score.median)
+
+    @property
     def chance_of_fast_pace(self) -> float | None:
         """That the pace is above the median of the cohort's subjects at the same stage."""
-        usual = self.model.cohort.usual_paces(self.score.median)
+        usual = self.usual_paces
         return None if usual is None else float(np.mean(self.paths.pace[self.now] > usual[1]))

@@ -36,14 +36,14 @@ class Sheet:
             raise InputError(f"The form takes up to {MAX_VISITS} visits.")
 
     @classmethod
-    def of_cells(cls, cells: Iterable[tuple[int, str, str | None]]) -> Self:
+    def of_cells(cls, cells: Iterable[tuple[int, str, str | None]], by_date: bool) -> Self:
         """From each field's visit, name and text."""
         rows: dict[int, dict[str, str]] = {}
         for visit, name, text in cells:
             rows.setdefault(visit, {})[name] = (text or "").strip()
         facts = rows.pop(FACT, {})
         visits = [rows[number] for number in sorted(rows)] or [{}]
-        return cls(DATE in visits[0], facts, visits)
+        return cls(by_date, facts, visits)
 
     @classmethod
     def of_visits(
@@ -70,14 +70,17 @@ class Sheet:
     def removing_visit(self, number: int) -> Self:
         return replace(self, visits=self.visits[:number] + self.visits[number + 1 :] or [{}])
 
-    def timed(self, by_date: bool) -> Self:
-        """Dates become ages if the birth date is known."""
-        if by_date or not self.facts.get(BIRTH):
-            return replace(self, by_date=by_date)
-        days = _days([self.facts[BIRTH], *(visit.get(DATE, "") for visit in self.visits)])
+    def with_ages(self) -> Self:
+        """When the user turns from dates to ages, each age that its date gives."""
+        if self.by_date:
+            return self
+        days = _days([self.facts.get(BIRTH, ""), *(visit.get(DATE, "") for visit in self.visits)])
         ages = [_text(round(age, 2)) for age in (days[1:] - days[0]) / DAYS_A_YEAR]
-        visits = [visit | {AGE: age} for visit, age in zip(self.visits, ages, strict=True)]
-        return replace(self, by_date=False, visits=visits)
+        visits = [
+            visit | {AGE: age or visit.get(AGE, "")}
+            for visit, age in zip(self.visits, ages, strict=True)
+        ]
+        return replace(self, visits=visits)
 
     def carried(self, old: ProgressionModel, new: ProgressionModel) -> Self:
         """For another model: only the fields that mean the same in both."""
@@ -101,26 +104,28 @@ class Sheet:
 
     def table(self) -> pd.DataFrame:
         """The visits that are not blank, as a file that can be loaded again."""
-        rows = [visit for visit in self.visits if any(visit.values())]
-        columns = ["subject", *self.visits[0], *self.facts]
-        return pd.DataFrame(
-            [{"subject": "patient", **row, **self.facts} for row in rows], columns=columns
-        )
+        visits, facts = list(map(self._in_use, self.visits)), self._in_use(self.facts)
+        rows = [{"subject": "patient", **visit, **facts} for visit in visits if any(visit.values())]
+        return pd.DataFrame(rows, columns=["subject", *visits[0], *facts])
 
     def finished_table(self) -> pd.DataFrame:
-        time = DATE if self.by_date else AGE
+        time, visits = DATE if self.by_date else AGE, list(map(self._in_use, self.visits))
         results = [
             any(text for name, text in visit.items() if name not in (time, DIAGNOSIS))
-            for visit in self.visits
+            for visit in visits
         ]
         if not any(results):
             raise Unfinished("Enter a visit with at least one result. Any test may be left blank.")
-        for number, visit in enumerate(self.visits, 1):
+        for number, visit in enumerate(visits, 1):
             if any(visit.values()) and not visit.get(time):
                 raise Unfinished(f"Say when visit {number} took place, at the top of its column.")
-        if self.facts.get(BIRTH) == "":
+        if self._in_use(self.facts).get(BIRTH) == "":
             raise Unfinished("Enter the date of birth: this model needs the patient's age.")
         return self.table()
+
+    def _in_use(self, row: dict[str, str]) -> dict[str, str]:
+        hidden = (AGE,) if self.by_date else (DATE, BIRTH)
+        return {name: text for name, text in row.items() if name not in hidden}
 
     def _dated(self, model: ProgressionModel, cells: pd.DataFrame, ages: pd.Series) -> Self:
         """With the dates that `cells` gave, if those are what the times came from."""

@@ -13,10 +13,9 @@ from dps_core.evaluation.patient.crossing import diagnosis_crossing, marker_cros
 from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.evaluation.stages import HORIZONS
 from dps_core.figures.card import text
-from dps_core.figures.chances import whole_percent
 from dps_core.figures.numbers import number
 from dps_core.figures.patient import words
-from dps_core.figures.patient.words import Statement, amount, amounts, in_years, name_of
+from dps_core.figures.patient.words import Chance, Statement, amount, amounts, in_years, name_of
 from dps_core.model.base import ProgressionModel
 
 NEXT_STAGE = "next:"
@@ -84,14 +83,14 @@ class Assessment:
         outlook, model = self.outlook, self.outlook.model
         latest = outlook.patient.visits.iloc[-1]
         results = ", ".join(
-            f"{name_of(marker)} {latest[marker.name]:g} {marker.unit}".strip()
+            f"{name_of(marker)} = {latest[marker.name]:g} {marker.unit}".strip()
             for marker in (*model.markers, *model.entry_markers)
             if pd.notna(latest[marker.name])
         )
         return f"Results at that visit: {results or 'none'}."
 
     @cached_property
-    def chances(self) -> dict[str, dict[str, float]]:
+    def chances(self) -> dict[str, dict[str, Chance]]:
         """By horizon, the probability of each diagnosis that the model can give."""
         outlook = self.outlook
         if outlook.probabilities is None:
@@ -99,13 +98,14 @@ class Assessment:
         labels = [f"In {in_years(years)}" if years else "Now" for years in HORIZONS]
         rows = outlook.probabilities[[outlook.row(years) for years in HORIZONS]]
         summary = outlook.model.cohort
+        recorded = "Now" if pd.notna(outlook.patient.visits["diagnosis"].iloc[-1]) else None
         shown = {
             name: place
             for place, name in enumerate(summary.diagnoses)
             if name not in summary.absent_diagnoses or (rows[:, place] >= 0.01).any()
         }
         return {
-            label: {name: float(row[place]) for name, place in shown.items()}
+            label: {name: Chance(row[place], label == recorded) for name, place in shown.items()}
             for label, row in zip(labels, rows, strict=True)
             if np.isfinite(row).all()
         }
@@ -134,7 +134,7 @@ class Assessment:
             f"{name_of(each.marker)} is {amount(each.value)} where the others suggest "
             f"{amount(each.expected.low)} to {amount(each.expected.high)}"
             for each in self.contributions
-            if each.contradicts and each.expected
+            if each.contradicts
         ]
         if odd:
             found.append(f"The markers contradict each other: {'; '.join(odd)}. Check the entries.")
@@ -186,7 +186,7 @@ class Assessment:
             {
                 "Marker": each.marker.title,
                 "Result": amount(each.value),
-                "The others suggest": amounts(each.expected) if each.expected else None,
+                "The others suggest": amounts(each.expected),
                 "Moves the stage by": _signed(each.shift),
                 "Narrows it by": f"{each.narrowing:.0%}",
                 "Moves the pace by": _signed(each.pace_shift),
@@ -213,8 +213,7 @@ class Assessment:
     def note(self, model_name: str) -> str:
         """Plain text, to paste into a record."""
         chances = [
-            f"- {label}: "
-            + ", ".join(f"{name} {whole_percent(chance)}" for name, chance in row.items())
+            f"- {label}: " + ", ".join(f"{name} {chance}" for name, chance in row.items())
             for label, row in self.chances.items()
         ]
         lines = [

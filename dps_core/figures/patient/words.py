@@ -30,6 +30,15 @@ class Statement:
         return f"{self.topic} – {self.headline}. {self.detail}"
 
 
+@dataclass(frozen=True)
+class Chance:
+    share: float
+    known: bool = False  # a recorded diagnosis, and so no estimate
+
+    def __str__(self) -> str:
+        return f"{self.share:.0%}" if self.known else whole_percent(self.share)
+
+
 def amount(value: float) -> str:
     """A marker's value, without the trailing zeros that a whole score does not have."""
     text = number(value)
@@ -58,7 +67,8 @@ def standing(outlook: Outlook) -> Statement:
             f"({whole_percent(outlook.from_markers[likeliest])})."
         )
     if (share := outlook.share_of_cohort_below) is not None:
-        detail.append(f"Further on than {whole_percent(share)} of the cohort's visits.")
+        more = "Longer than at" if model.kind == "dot" else "Further on than"
+        detail.append(f"{more} {whole_percent(share)} of the cohort's visits.")
     if model.kind == "dot":
         detail.append(
             f"{_ONSET} A minus means that it is still to come." if score.low < 0 else _ONSET
@@ -75,7 +85,7 @@ def pace_is_from_cohort(outlook: Outlook) -> bool:
 
 def pace(outlook: Outlook) -> Statement:
     estimate, chance = outlook.pace, outlook.chance_of_fast_pace
-    usual = outlook.model.cohort.usual_paces(outlook.score.median)
+    usual = outlook.usual_paces
     detail = (
         f"{outlook.model.pace_label}: {number(estimate.median, 2)} "
         f"(90% interval {interval(estimate.low, estimate.high, 2)})"

@@ -21,20 +21,14 @@ def remove_id(visit: Any) -> dict[str, Any]:
     return {"patient": "remove", "visit": visit}
 
 
-def flow_sheet(model: ProgressionModel, sheet: Sheet, focus_last: bool = False) -> list[Any]:
+def flow_sheet(model: ProgressionModel, sheet: Sheet, focus_last: bool = False) -> html.Div:
     """The fields come visit by visit, so that the Tab key goes down a column."""
-    time = (DATE, "Date") if sheet.by_date else (AGE, time_label(model))
+    clocks = {AGE: time_label(model), DATE: "Date"}
+    hint = "years, such as 74.5" if model.cohort.time_is_age else "since the first visit"
     markers = model.markers + model.entry_markers
     headings = [
         html.Div(),
-        _heading(
-            time[1],
-            ""
-            if sheet.by_date
-            else "years, such as 74.5"
-            if model.cohort.time_is_age
-            else "since the first visit",
-        ),
+        _heading("Date", "") if sheet.by_date else _heading(clocks[AGE], hint),
         *[_heading("Diagnosis", "if known")] * bool(model.cohort.diagnoses),
         *(_heading(marker.label or marker.name, _hint(model, marker)) for marker in markers),
     ]
@@ -44,7 +38,10 @@ def flow_sheet(model: ProgressionModel, sheet: Sheet, focus_last: bool = False) 
         focus = focus_last and number == len(sheet.visits) - 1
         fields = [
             _visit_heading(number),
-            _text(cell_id(number, time[0]), visit, f"{time[1]}, {which}", focus=focus),
+            *(
+                _text(cell_id(number, name), visit, f"{label}, {which}", focus=focus)
+                for name, label in clocks.items()
+            ),
         ]
         if model.cohort.diagnoses:
             label = {"aria-label": f"Diagnosis, {which}"}
@@ -53,10 +50,13 @@ def flow_sheet(model: ProgressionModel, sheet: Sheet, focus_last: bool = False) 
         columns.append(html.Div(fields, className="visit"))
     grid = html.Div(
         columns,
-        className="flow-sheet by-date" if sheet.by_date else "flow-sheet",
+        className="flow-sheet",
         style={"gridTemplateRows": f"repeat({len(headings)}, auto)"},
     )
-    return [_facts(model, sheet), grid]
+    # The other way of timing stays in the form, hidden, so that switching loses nothing.
+    return html.Div(
+        [_facts(model, sheet), grid], className="by-date" if sheet.by_date else "by-age"
+    )
 
 
 def time_label(model: ProgressionModel) -> str:
@@ -65,9 +65,13 @@ def time_label(model: ProgressionModel) -> str:
 
 def _facts(model: ProgressionModel, sheet: Sheet) -> Any:
     fields = [_covariate(model, each, sheet) for each in model.covariates]
-    if sheet.by_date and model.cohort.time_is_age:
+    if model.cohort.time_is_age:
         fields.insert(0, _text(cell_id(FACT, BIRTH), sheet.facts, "Date of birth", shown=True))
-    return dmc.SimpleGrid(fields, cols=2, spacing="xs", mb="sm") if fields else None
+    return (
+        dmc.SimpleGrid(fields, cols=2, spacing="xs", className="patient-facts wraps")
+        if fields
+        else None
+    )
 
 
 def _covariate(model: ProgressionModel, covariate: Covariate, sheet: Sheet) -> Any:
@@ -115,6 +119,7 @@ def _text(
         id=place,
         value=values.get(place["field"], ""),
         debounce=_TYPING_PAUSE_MS,
+        className={AGE: "an-age", DATE: "a-date", BIRTH: "a-date"}.get(place["field"]),
         autoComplete="off",  # or the browser would remember patients' values
         inputProps=kind | {"autoFocus": focus},
         **labelled,

@@ -104,7 +104,7 @@ def read_file(contents: str | None, name: str | None, model_id: str) -> tuple[An
         {
             "headerName": name,
             "field": str(place),
-            "minWidth": 320 if name in ("reason", "unlike_cohort") else 60 + 8 * len(name),
+            "minWidth": 240 if name in ("reason", "unlike_cohort") else 60 + 8 * len(name),
         }
         for place, name in enumerate(refused.columns)
     ]

@@ -8,7 +8,6 @@ from dash import dcc, html
 
 from dps_core.evaluation.patient.influence import missing_tests
 from dps_core.figures import theme
-from dps_core.figures.chances import whole_percent
 from dps_core.figures.patient import charts, words
 from dps_core.figures.patient.assessment import Assessment
 from dps_core.figures.patient.panels import Spec
@@ -75,9 +74,9 @@ def projection_caption(assessment: Assessment) -> str:
     )
 
 
-def _bar(chance: float, colour: str) -> html.Td:
-    fill = f"linear-gradient(90deg, {theme.translucent(colour, 0.3)} {chance:.0%}, transparent 0)"
-    return html.Td(whole_percent(chance), style={"backgroundImage": fill})
+def _bar(chance: words.Chance, colour: str) -> html.Td:
+    fill = f"linear-gradient(90deg, {theme.translucent(colour, 0.3)} {chance.share:.0%}, transparent 0)"
+    return html.Td(str(chance), style={"backgroundImage": fill})
 
 
 def _projections(assessment: Assessment) -> View:
