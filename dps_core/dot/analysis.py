@@ -88,7 +88,9 @@ class Analysis:
 
     @cached_property
     def visual_check(self) -> pd.DataFrame:
-        return predictive.visual_check(self.individuals, self.model.provenance.seed)
+        return predictive.visual_check(
+            self.individuals, self.model.provenance.seed, self.model.has_classes
+        )
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+FEWEST_IN_CLASS = 10
+"""Patients, for a model of slow against fast."""
+
 
 def slow_by_diagnosis(patients: pd.DataFrame, diagnoses: Sequence[str]) -> pd.DataFrame:
     """By first diagnosis, then in all: the `count` who are slow, `of` so many."""

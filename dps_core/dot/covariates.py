@@ -1,6 +1,7 @@
 """Which covariates may enter the model, in what form, and which do unless the user chooses."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -75,6 +76,10 @@ def chosen_effects(study: Study, options: DotOptions) -> tuple[tuple[Effect, ...
             else:
                 effects += effects_of(study, target, name)
     return tuple(effects), notes
+
+
+def names_in(effects: Iterable[Effect]) -> list[str]:
+    return list(dict.fromkeys(effect.covariate for effect in effects))
 
 
 def _require_usable(study: Study, name: str) -> None:

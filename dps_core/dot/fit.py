@@ -18,7 +18,7 @@ from dps_core.dot.options import DotOptions
 from dps_core.dot.published import HIPPOCAMPAL_RATIO
 from dps_core.dot.search import search
 from dps_core.dot.search_step import SearchStep
-from dps_core.dot.study import Study, prepare
+from dps_core.dot.study import prepare
 from dps_core.errors import InputError
 from dps_core.model.provenance import Convergence, Provenance
 from dps_core.model.summary import CohortSummary
@@ -78,7 +78,7 @@ def _model(
     maximum: Maximum, provenance: Provenance, notes: list[str], steps: tuple[SearchStep, ...]
 ) -> DotModel:
     study, population = maximum.likelihood.study, maximum.population
-    used = list(dict.fromkeys(effect.covariate for effect in population.effects))
+    used = covariates.names_in(population.effects)
     normalisation = study.normalisation if HIPPOCAMPAL_RATIO in used else None
     inputs = set(used)
     if normalisation:
@@ -113,27 +113,14 @@ def _model(
         normalisation=normalisation,
         log_likelihood=maximum.log_likelihood,
         observations=len(study.histories.scores),
-        data_steps=(
-            *study.log,
-            *([normalisation.description] if normalisation else []),
-            *_imputations(study, used),
-        ),
+        data_steps=study.steps(used),
         search=steps,
     )
 
 
 def _summary(cohort: Cohort, individuals: Individuals) -> CohortSummary:
     histories = individuals.study.histories
-    at_entry, errors = individuals.years_since_onset
+    at_entry = individuals.years_since_onset[0]
     paces = individuals.courses(individuals.people)[1][:, 0] * individuals.study.scale.span
     years = at_entry[histories.owners] + histories.years
-    return CohortSummary.of(cohort, years, paces, errors[histories.owners])
-
-
-def _imputations(study: Study, names: list[str]) -> list[str]:
-    gaps = study.observed[names].isna().sum()
-    return [
-        f"Blanks of {name} at entry that were given their diagnostic group's "
-        f"{'commonest category' if study.levels(name) else 'median'}: {count}."
-        for name, count in gaps[gaps > 0].items()
-    ]
+    return CohortSummary.of(cohort, years, paces, diagnosis_marker=individuals.study.scale.name)

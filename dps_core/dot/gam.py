@@ -17,10 +17,10 @@ from scipy.special import chdtrc, expit, ndtri
 from statsmodels.genmod.families import Binomial
 from statsmodels.genmod.generalized_linear_model import GLM
 
+from dps_core.dot.classes import FEWEST_IN_CLASS
 from dps_core.model.base import INTERVAL
 from dps_core.records import Floats
 
-FEWEST_IN_CLASS = 10
 RELEVANT = 0.05
 """The p-value under which a covariate goes on from its own model to the stepwise one."""
 

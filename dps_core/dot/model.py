@@ -20,6 +20,7 @@ from dps_core.dot.sampling import DRAWS, PROPOSALS, even_normals, posterior, pro
 from dps_core.dot.search_step import SearchStep
 from dps_core.dot.trajectory import DOT, ENTRY_CLOCK, SIGMA, courses
 from dps_core.dot.uncertainty import Bootstrap, Uncertainty
+from dps_core.errors import InputError
 from dps_core.model.base import SUFFIXES, Paths, ProgressionModel, quantiles_of
 from dps_core.records import Floats, Ints
 
@@ -219,6 +220,12 @@ class DotModel(ProgressionModel):
             centres = population.typical(centre, terms.mean(axis=1))
             own, shifts = cases[rows] - [start, 0, 0], population.shifts(links, terms)
             yield rows, *posterior(histories.scores, own, centres, plain, shifts, proposals())
+
+
+def onset_model(model: ProgressionModel) -> DotModel:
+    if not isinstance(model, DotModel):
+        raise InputError("This is not a Disease Onset Time model.")
+    return model
 
 
 def _noise(years: Floats) -> Floats:

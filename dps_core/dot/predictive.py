@@ -96,14 +96,14 @@ def _untied(scores: Floats, scale: Scale, random: np.random.Generator) -> Floats
     return np.log(lost / (scale.span + scale.step - lost))
 
 
-def visual_check(individuals: Individuals, seed: int) -> pd.DataFrame:
+def visual_check(individuals: Individuals, seed: int, by_class: bool) -> pd.DataFrame:
     """By group, time and percentile: the observed score, and its range over the simulations."""
     checked = Checked(individuals, seed)
     scores = np.column_stack([checked.observed, checked.simulated(SIMULATIONS)])
     longest = np.quantile(checked.years, 0.99)
     width = next((each for each in _BIN_WIDTHS if longest / each <= _MOST_BINS), longest)
     bins, rows = np.round(checked.years / width), []
-    for by, group, members in _groups(checked, scores):
+    for by, group, members in _groups(checked, scores, by_class):
         for place in np.unique(bins):
             inside = members[checked.owners] & (bins == place)[:, np.newaxis]
             if inside[:, 0].sum() >= _FEWEST_IN_BIN and inside[:, 1:].any():
@@ -113,13 +113,15 @@ def visual_check(individuals: Individuals, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _groups(checked: Checked, scores: Floats) -> Iterator[tuple[str, str, np.ndarray]]:
+def _groups(
+    checked: Checked, scores: Floats, by_class: bool
+) -> Iterator[tuple[str, str, np.ndarray]]:
     """Who is in each group, (patients, cohorts), the first cohort being the observed one."""
     study = checked.individuals.study
     diagnoses = study.diagnoses.to_numpy()[checked.patients, np.newaxis]
     for name in study.cohort.diagnoses or ("",):
         yield "diagnosis", name or "All patients", np.tile(diagnoses == name, scores.shape[1])
-    if checked.individuals.population.has_mixture:
+    if by_class:
         # Simulated patients are classed by their scores, as the observed ones are.
         slow = np.column_stack([_classed_slow(checked, each) for each in scores.T])
         yield from (("class", name, slow == bool(place)) for place, name in enumerate(CLASSES))

@@ -86,6 +86,17 @@ class Study:
     def missing(self, name: str) -> float:
         return float(self.observed[name].isna().mean())
 
+    def steps(self, covariates: list[str]) -> list[str]:
+        """What was done to the data, for a model with these covariates."""
+        steps, gaps = list(self.log), self.observed[covariates].isna().sum()
+        if self.normalisation and HIPPOCAMPAL_RATIO in covariates:
+            steps.append(self.normalisation.description)
+        return steps + [
+            f"Blanks of {name} at entry that take their diagnostic group's "
+            f"{'commonest category' if self.levels(name) else 'median'}: {count}."
+            for name, count in gaps[gaps > 0].items()
+        ]
+
 
 def prepare(cohort: Cohort, options: DotOptions) -> Study:
     scale = _scale_of(cohort, _score_marker(cohort, options.score), options.bounds)

@@ -1,0 +1,97 @@
+"""Choose the options of a Disease Onset Time fit, and start it."""
+
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import ALL, Input, Output, State, callback, dcc, html, register_page
+from dash.exceptions import PreventUpdate
+
+from dps_core.dot.plan import plan
+from dps_core.errors import InputError
+from dps_core.web.components.dot_form import OWN, dot_form, ends, field, options_of, switch
+from dps_core.web.components.feedback import error_slot, errors_in, warning_alert
+from dps_core.web.components.headers import cohort_header
+from dps_core.web.components.jobs import job_panel, start_job
+from dps_core.web.components.layout import page, section
+from dps_core.web.context import workspace
+
+register_page(
+    __name__, path_template="/cohorts/<cohort_id>/fit-dot", title="Fit DOT · DPS", order=0
+)
+
+_NAMES = (State(field(ALL), "id"), State(switch(ALL), "id"), State("fit-dot-cohort", "data"))
+
+
+def layout(cohort_id: str) -> Any:
+    cohorts = workspace().cohorts
+    return page(
+        cohort_header(cohorts.entry(cohort_id), "Fit DOT"),
+        dcc.Store(id="fit-dot-cohort", data=cohort_id),
+        *dot_form(cohorts.load(cohort_id)),
+        section(
+            "What the fit will do",
+            dcc.Loading(html.Div(id="fit-dot-plan"), delay_show=500, custom_spinner=dmc.Loader()),
+            error_slot("fit-dot-error"),
+            dmc.Group(dmc.Button("Fit the onset model", id="fit-dot-go")),
+            job_panel("fit-dot", "fit_dot", cohort_id=cohort_id, open_result=True),
+        ),
+    )
+
+
+def _options(values: list[Any], checked: list[bool], *ids: list[dict[str, str]]) -> dict[str, Any]:
+    names = [name for group in ids for each in group for name in each.values()]
+    return options_of(dict(zip(names, values + checked, strict=True)))
+
+
+@callback(
+    Output(field("best"), "value"),
+    Output(field("worst"), "value"),
+    Input(field("score"), "value"),
+    State("fit-dot-cohort", "data"),
+    prevent_initial_call=True,
+)
+def take_range(score: str, cohort_id: str) -> tuple[Any, Any]:
+    markers = workspace().cohorts.load(cohort_id).markers
+    return ends(next((each for each in markers if each.name == score), None))
+
+
+@callback(
+    Output("fit-dot-own", "hidden"),
+    Output("fit-dot-candidates", "hidden"),
+    Input(field("covariate_model"), "value"),
+)
+def show_pickers(model: str) -> tuple[bool, bool]:
+    return model != OWN, model != "search"
+
+
+@callback(
+    Output("fit-dot-plan", "children"),
+    Output("fit-dot-go", "disabled"),
+    Input(field(ALL), "value"),
+    Input(switch(ALL), "checked"),
+    *_NAMES,
+)
+def preview(values: list, checked: list, fields: list, switches: list, cohort_id: str) -> Any:
+    cohort = workspace().cohorts.load(cohort_id)
+    try:
+        steps, warnings = plan(cohort, _options(values, checked, fields, switches))
+    except InputError as error:
+        return warning_alert(str(error)), True
+    listed = dmc.List([dmc.ListItem(step) for step in steps], size="sm")
+    return dmc.Stack([listed, *map(warning_alert, warnings)], gap="xs"), False
+
+
+@callback(
+    Input("fit-dot-go", "n_clicks"),
+    State(field(ALL), "value"),
+    State(switch(ALL), "checked"),
+    *_NAMES,
+    prevent_initial_call=True,
+)
+@errors_in("fit-dot-error")
+def fit(
+    clicks: int, values: list, checked: list, fields: list, switches: list, cohort_id: str
+) -> None:
+    if not clicks:
+        raise PreventUpdate
+    start_job("fit_dot", cohort_id=cohort_id, options=_options(values, checked, fields, switches))
