@@ -8,7 +8,7 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.evaluation.patient.outlook import Estimate, Outlook
-from dps_core.model.base import Paths, quantiles_of
+from dps_core.model.base import Paths, ProgressionModel, quantiles_of
 from dps_core.records import Floats
 
 CONTRADICTION = 0.004
@@ -49,7 +49,7 @@ def contributions(outlook: Outlook) -> list[Contribution]:
     """For each measured marker without which the patient could still be staged."""
     model, visits, entry = outlook.model, outlook.patient.visits, outlook.entry
     measured = [each for each in model.markers if visits[each.name].notna().any()]
-    at_entry = [each for each in model.entry_markers if pd.notna(visits[each.name][entry])]
+    at_entry = [each for each in _entry_tests(model) if pd.notna(visits[each.name][entry])]
     markers = measured * (len(measured) > 1) + at_entry
     if not markers:
         return []
@@ -94,7 +94,7 @@ def missing_tests(outlook: Outlook) -> list[tuple[Marker, float]]:
     ]
     gains += [
         (marker, _entry_narrowing(outlook, marker))
-        for marker in model.entry_markers
+        for marker in _entry_tests(model)
         if pd.isna(visits[marker.name][outlook.entry])
     ]
     return sorted(gains, key=lambda gain: -gain[1])
@@ -121,6 +121,17 @@ def follow_up(outlook: Outlook) -> FollowUp | None:
     return FollowUp(np.diff(visits["age"])[-1], comparisons, _share_below_zero(together))
 
 
+def _entry_tests(model: ProgressionModel) -> list[Marker]:
+    """What an onset model reads at entry. A cohort may have given such a test as a covariate."""
+    if not hasattr(model, "entry_distribution"):
+        return []
+    numbers = [each for each in model.covariates if not each.levels]
+    return [
+        *model.entry_markers,
+        *(Marker(**each.model_dump(exclude={"levels"})) for each in numbers),
+    ]
+
+
 def _share_below_zero(values: Floats) -> float:
     return float(np.mean(values < 0) + np.mean(values == 0) / 2)
 
@@ -138,7 +149,7 @@ def _entry_narrowing(outlook: Outlook, marker: Marker) -> float:
     """`Paths` has no entry markers, so stage the patient with some likely results."""
     results = quantiles_of(_entry_draws(outlook, marker)[0], (0.1, 0.3, 0.5, 0.7, 0.9))
     copies = _copies(outlook.patient, len(results))
-    copies.visits.loc[outlook.entry :: len(outlook.patient.visits), marker.name] = results
+    copies.visits[marker.name] = np.repeat(results, len(outlook.patient.visits))
     scores = _paths(outlook, copies, np.full((len(results), 1), outlook.ages[outlook.now])).score
     left = scores.var(axis=1).mean()
     return max(0.0, 1 - float(np.sqrt(left / outlook.paths.score[outlook.now].var())))
@@ -148,7 +159,9 @@ def _entry_draws(outlook: Outlook, marker: Marker) -> tuple[Floats, tuple[float,
     """An entry marker's likely results, given the others at entry; and the limits of such draws."""
     model: Any = outlook.model
     inputs, entry = model.entry_distribution, outlook.patient.visits.iloc[outlook.entry]
-    others = {"age", *(each.name for each in model.markers + model.entry_markers)} - {marker.name}
+    others = {"age", *(each.name for each in [*model.markers, *_entry_tests(model)])} - {
+        marker.name
+    }
     known = np.array([[entry[name] if name in others else np.nan for name in inputs.names]])
     normals = np.random.default_rng(0).standard_normal((outlook.paths.score.shape[1], known.size))
     limits = inputs.margins[inputs.names.index(marker.name)].limits

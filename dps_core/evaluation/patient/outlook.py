@@ -137,7 +137,8 @@ class Outlook:
         """The quartiles among the cohort's subjects who were as ill."""
         summary = self.model.cohort
         if name := summary.diagnosis_marker:
-            return summary.usual_paces(self.patient.visits[name].dropna().iloc[-1])
+            projected = self.projected(self.model.marker_names.index(name), 0).median
+            return summary.usual_paces([projected, *self.patient.visits[name].dropna()][-1])
         return summary.usual_paces(self.score.median)
 
     @property

@@ -143,7 +143,8 @@ class Sheet:
         visits = [
             visit | {DATE: _iso(day)} for visit, day in zip(self.visits, visit_days, strict=True)
         ]
-        return replace(self, by_date=True, facts=self.facts | {BIRTH: _iso(start)}, visits=visits)
+        born = {BIRTH: _iso(start)} if origin == "birth" else {}
+        return replace(self, by_date=True, facts=self.facts | born, visits=visits)
 
 
 def cohort_subject(cohort: Cohort, subject: int | str) -> Cohort:

@@ -150,7 +150,8 @@ class Assessment:
                 "the chances of later diagnoses are less reliable."
             )
         entry = outlook.patient.visits.iloc[outlook.entry]
-        wanted = (*model.covariates, *model.entry_markers)
+        unscored = entry[model.marker_names].isna().all()
+        wanted = (*(model.markers if unscored else ()), *model.covariates, *model.entry_markers)
         if blank := [each.label or each.name for each in wanted if pd.isna(entry[each.name])]:
             found.append(
                 f"Blank at the first visit: {', '.join(blank)}. The cohort's values stand in."

@@ -80,7 +80,7 @@ def standing(outlook: Outlook) -> Statement:
 def pace_is_from_cohort(outlook: Outlook) -> bool:
     visits = outlook.patient.visits
     measured = visits["age"][visits[outlook.model.marker_names].notna().any(axis=1)]
-    return bool(measured.max() - measured.min() < _SHORTEST_SPAN)
+    return not measured.max() - measured.min() >= _SHORTEST_SPAN
 
 
 def pace(outlook: Outlook) -> Statement:

@@ -75,7 +75,8 @@ def projection_caption(assessment: Assessment) -> str:
 
 
 def _bar(chance: words.Chance, colour: str) -> html.Td:
-    fill = f"linear-gradient(90deg, {theme.translucent(colour, 0.3)} {chance.share:.0%}, transparent 0)"
+    pale = theme.translucent(colour, 0.3)
+    fill = f"linear-gradient(90deg, {pale} {chance.share:.0%}, transparent 0)"
     return html.Td(str(chance), style={"backgroundImage": fill})
 
 

@@ -1,0 +1,151 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import dps_core
+from dps_core.errors import InputError
+from dps_core.evaluation.patient import influence
+from dps_core.evaluation.patient.crossing import Crossing, diagnosis_crossing, marker_crossing
+from dps_core.evaluation.patient.many import split_patients, stage_patients
+from dps_core.evaluation.patient.outlook import Outlook
+from dps_core.figures.patient import words
+from dps_core.figures.patient.assessment import Assessment
+
+
+def patient(ages=(72, 73), **columns):
+    values = {"CDRSB": [1.5, 2.5][: len(ages)], "MMSE": [27, 26][: len(ages)]} | columns
+    return pd.DataFrame({"subject": "a", "age": ages, **values})
+
+
+def said(model, visits):
+    return Assessment(Outlook.of(model, visits)).note("m")
+
+
+def test_the_page_gives_the_numbers_of_stage_and_forecast(model):
+    outlook = Outlook.of(model, patient(), in_study=True)
+    staged = model.stage(patient()).iloc[-1]
+    ahead = model.forecast(patient(), pd.DataFrame({"subject": ["a"], "age": [75.0]})).iloc[0]
+    assert outlook.score.median == staged[model.score_column]
+    assert outlook.projected(model.marker_names.index("CDRSB"), 2) == pytest.approx(
+        tuple(ahead[["CDRSB", "CDRSB_low", "CDRSB_high"]])
+    )
+
+
+def test_a_recorded_diagnosis_is_certain_now_and_changes_the_future(model):
+    chances = {
+        name: Outlook.of(model, patient(diagnosis=name)).probabilities for name in ("MCI", "AD")
+    }
+    now = Outlook.of(model, patient()).now
+    assert chances["MCI"][now] == pytest.approx([0, 1, 0])
+    assert chances["MCI"][now:].sum(axis=1) == pytest.approx(1)
+    assert chances["MCI"][now + 4, 2] < chances["MCI"][-1, 2]
+    assert chances["MCI"][now + 4, 2] < chances["AD"][now + 4, 2] - 0.1
+
+
+def test_no_probabilities_follow_a_diagnosis_that_the_fit_left_out(dot_model):
+    note = said(dot_model, patient(diagnosis="CN"))
+    assert "next to nobody with the diagnosis CN" in note
+    assert "In 1 year" not in note
+
+
+def test_crossing_times_are_the_quantiles_of_the_draws(model):
+    outlook, index = Outlook.of(model, patient()), model.marker_names.index("CDRSB")
+    crossed = outlook.paths.expected[outlook.now :, index] >= 4.5
+    times = np.where(crossed.any(axis=0), outlook.years[crossed.argmax(axis=0)], np.inf)
+    crossing = marker_crossing(outlook, "CDRSB", 4.5)
+    assert crossing.what.endswith("4.5 or above")
+    assert crossing.when(0.25) == pytest.approx(np.sort(times)[len(times) // 4], abs=0.25)
+    assert diagnosis_crossing(Outlook.of(model, patient(diagnosis="MCI"))).what == "AD"
+    with pytest.raises(InputError, match="cannot be 40"):
+        marker_crossing(outlook, "CDRSB", 40)
+
+
+def test_a_falling_marker_crosses_downwards(dps_model):
+    outlook = Outlook.of(dps_model, patient())
+    near, far = (marker_crossing(outlook, "MMSE", level) for level in (24, 15))
+    assert near.what == "MMSE below 24"
+    assert near.chances[-1] > far.chances[-1] + 0.2
+
+
+@pytest.mark.parametrize(
+    ("chances", "headline"),
+    [
+        ([1, 1, 1], "Already reached"),
+        ([0.6, 0.7, 0.8], "Probably reached already"),
+        ([0, 0.5, 1], "In about 2.5 years"),
+        ([0, 0.1, 0.3], "Probably not within the horizon"),
+        ([0, 0, 0.04], "Not within the horizon"),
+    ],
+)
+def test_a_crossing_in_words(chances, headline):
+    crossing = Crossing("AD", np.array([0, 2.5, 5]), np.array(chances))
+    assert words.crossing(crossing).headline == headline
+
+
+@pytest.mark.parametrize(("later", "verdict"), [(12, "Faster"), (4, "As"), (0.5, "Slower")])
+def test_a_new_visit_is_judged_against_its_projection(model, later, verdict):
+    outlook = Outlook.of(model, patient(CDRSB=[3, later], MMSE=[25, None]))
+    result = influence.follow_up(outlook)
+    assert words.against_projection(result).headline.startswith(verdict)
+    before = Outlook.of(model, patient([72], CDRSB=[3], MMSE=[25]))
+    assert result.comparisons[0].projected == before.projected(model.marker_names.index("CDRSB"), 1)
+
+
+def test_a_contribution_is_the_difference_from_leaving_the_marker_out(dps_model):
+    visits = patient(ADAS=[22, 25])
+    outlook, without = (Outlook.of(dps_model, v) for v in (visits, visits.drop(columns="ADAS")))
+    adas = next(each for each in influence.contributions(outlook) if each.marker.name == "ADAS")
+    assert adas.shift == pytest.approx(outlook.score.median - without.score.median, abs=0.1)
+    assert adas.shift > 0
+
+
+def test_the_promised_narrowing_comes_true_on_average(dps_model):
+    visits = pd.DataFrame({"subject": ["a"], "age": 72, "RAVLT30": 3})
+    outlook = Outlook.of(dps_model, visits)
+    marker, gain = influence.missing_tests(outlook)[0]
+    results = outlook.paths.measured[0, dps_model.markers.index(marker), :100]
+    tested = visits.loc[[0] * 100].assign(subject=range(100), **{marker.name: results})
+    cohort = dps_model.read(tested).cohort
+    scores = dps_model.paths(cohort, cohort.visits[["subject", "age"]]).score
+    narrowed = 1 - np.sqrt(scores.var(axis=1).mean() / outlook.paths.score[0].var())
+    assert gain == pytest.approx(narrowed, abs=0.08)
+    assert gain > 0.15
+
+
+def test_the_note_gives_each_caution_only_when_it_applies(model):
+    cautions = {
+        "unlike the cohort: age": patient([35, 36]),
+        "contradict each other": patient([72], CDRSB=[0.5], MMSE=[12], ADAS=[5], ADAS11=[5]),
+        "the pace comes from the cohort": patient([72]),
+    }
+    ordinary = said(model, patient())
+    for phrase, visits in cautions.items():
+        assert phrase in said(model, visits)
+        assert phrase not in ordinary
+    for phrase in ("past the cohort's follow-up", "not validated", "simulated, not for patients"):
+        assert phrase in ordinary
+
+
+def test_an_impossible_value_is_refused_by_name(model):
+    with pytest.raises(InputError, match="MMSE is 88"):
+        Outlook.of(model, patient(MMSE=[27, 88]))
+
+
+def test_a_file_gives_each_patient_their_own_numbers_or_a_reason(model):
+    visits = getattr(dps_core, f"simulate_{model.kind}_cohort")(12, seed=5).visits
+    visits.loc[0, "MMSE"] = 88
+    table = stage_patients(model, visits)
+    assert list(table["subject"]) == list(visits["subject"].unique())
+    assert table["reason"].str.contains("MMSE is 88").tolist() == [True] + [False] * 11
+    alone = Outlook.of(model, visits[visits["subject"] == table["subject"][3]])
+    assert table[model.score_column][3] == pytest.approx(alone.score.median, abs=1e-3)
+    assert table["p_AD_in_3y"][3] == pytest.approx(alone.probabilities[alone.row(3), 2], abs=1e-3)
+    refused, parts = split_patients(model, model.read(visits))
+    assert (list(refused.columns), len(refused), len(parts)) == (list(table.columns), 1, 1)
+
+
+def test_an_onset_model_asks_for_its_score_first(dot_model):
+    visits = patient([72], CDRSB=[None])
+    assert "Blank at the first visit: CDR sum of boxes" in said(dot_model, visits)
+    gains = influence.missing_tests(Outlook.of(dot_model, visits))
+    assert {marker.name for marker, _ in gains[:2]} == {"CDRSB", "ADAS11"}

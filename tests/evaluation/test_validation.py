@@ -1,0 +1,130 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dps_core
+from dps_core.cohort.cohort import Cohort, Marker
+from dps_core.errors import InputError
+from dps_core.evaluation import validation
+from dps_core.evaluation.held_out.conversions import outcomes
+from dps_core.evaluation.held_out.predictions import Predictions, predict
+from dps_core.figures.card import text
+from dps_core.figures.card.contents import card_sections
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return dps_core.simulate_dot_cohort(150, controls=20)
+
+
+@pytest.fixture(scope="module")
+def model(cohort):
+    return dps_core.fit_dot(cohort)
+
+
+@pytest.fixture(scope="module")
+def crossed(cohort, model):
+    return validation.validate(cohort, model, folds=2)
+
+
+def test_cross_validation_of_a_true_model(crossed):
+    error = crossed.error_of("CDRSB")
+    assert (crossed.folds, crossed.subjects) == (2, 150)
+    assert "left out: 20" in crossed.notes[-1]
+    assert error.model < error.mixed_model < error.last_value
+    assert error.gain[0] < error.last_value - error.model < error.gain[1]
+    assert 0.88 < error.coverage_90 < 0.98
+    assert {each.by for each in crossed.errors} == {"all", "horizon", "visits", "sex", "age"}
+    for by in ("visits", "sex", "age"):
+        assert sum(each.forecasts for each in crossed.errors if each.by == by) == error.forecasts
+    assert crossed.conversions[0].auc > crossed.conversions[0].rivals["MMSE alone"] + 0.1
+
+
+def test_no_fold_is_fitted_to_the_subjects_that_it_is_tested_on(cohort, model, monkeypatch):
+    fitted, tested = [], []
+
+    def fit(training):
+        fitted.append(set(training.visits["subject"]))
+        return model
+
+    def add(self, model, training, test, add=validation.Results.add):
+        assert set(training.visits["subject"]) <= fitted[-1]
+        tested.append(set(test.visits["subject"]))
+        add(self, model, training, test)
+
+    monkeypatch.setattr(validation, "fitter", lambda kind, **options: fit)
+    monkeypatch.setattr(validation.Results, "add", add)
+    validation.validate(cohort, model, folds=2)
+    assert [seen & held_out for seen, held_out in zip(fitted, tested, strict=True)] == [set()] * 2
+    assert len(set.union(*tested)) == sum(map(len, tested)) == 150
+
+
+def test_no_later_visit_informs_an_earlier_prediction(cohort, model):
+    test = model.read(cohort.where(cohort.visits["subject"] < "SIM-000020")).cohort
+    late = test.visits.groupby("subject").cumcount() >= 2
+    altered = test.visits.copy()
+    altered.loc[late, ["CDRSB", "diagnosis"]] = 17.0, "AD"
+
+    def predictions(visits):
+        made = Predictions([], [])
+        predict(model, model.read(cohort).cohort, replace(test, visits=visits), made)
+        forecasts, diagnoses = (pd.concat(t).query("visits <= 2") for t in vars(made).values())
+        return forecasts.drop(columns="observed"), diagnoses.drop(columns="stage")
+
+    for before, after in zip(predictions(test.visits), predictions(altered), strict=True):
+        assert len(before) > 50
+        pd.testing.assert_frame_equal(before, after)
+
+
+def test_conversions_leave_out_the_converted_and_censor_the_rest():
+    histories = {
+        "already": ["MCI", "AD", "AD"],
+        "reverted": ["AD", "MCI", "AD"],
+        "converts": ["MCI", "MCI", "MCI", None, "AD"],
+        "censored": ["MCI", None, "MCI", "MCI", None],
+        "unfollowed": ["MCI", "MCI"],
+        "undiagnosed": [None, None, "AD"],
+    }
+    rows = [(s, 70.0 + i, name) for s, names in histories.items() for i, name in enumerate(names)]
+    visits = pd.DataFrame(rows, columns=["subject", "age", "diagnosis"])
+    table = outcomes(Cohort(visits, (Marker(name="y"),), diagnoses=("MCI", "AD")), 1)
+    assert table["event"].to_dict() == {"censored": False, "converts": True}
+    assert table["years"]["censored"] == 2
+    assert 1 < table["years"]["converts"] < 3
+
+
+def test_a_saved_model_is_tested_on_another_cohort_and_keeps_both(model, crossed, tmp_path, dps):
+    validation.with_validation(model, crossed).save(tmp_path / "model.json")
+    other = dps_core.simulate_dot_cohort(60, seed=9).visits
+    # A clinic whose patients never change: nothing beats the last value.
+    other["CDRSB"] = other.groupby("subject")["CDRSB"].transform("first")
+    other.drop(columns="FAQ").to_csv(tmp_path / "clinic.csv", index=False)
+    options = "--model", tmp_path / "model.json", "-o", tmp_path / "tested.json"
+    code, errors = dps("validate", tmp_path / "clinic.csv", *options)
+    assert (code, "FAQ" in errors) == (0, True)
+    tested = dps_core.load_model(tmp_path / "tested.json")
+    assert [each.folds for each in tested.evidence.validations] == [2, None]
+    assert "SIM-" not in (tmp_path / "tested.json").read_text()
+    assert "no better than the last value" in text.forecast_warning(tested, tested.markers[0])
+    assert not text.forecast_warning(validation.with_validation(model, crossed), model.markers[0])
+    assert "another cohort (clinic)" in text.accuracy(tested)
+    assert [len(section.blocks()) > 1 for section in card_sections(tested)] == [True] * 4
+
+
+def test_the_command_validates_the_default_fit_without_diagnoses(tmp_path, dps):
+    visits = dps_core.simulate_dps_cohort(100).visits[["subject", "age", "ADAS", "MMSE", "HIPPO"]]
+    visits.to_csv(tmp_path / "cohort.csv", index=False)
+    assert dps("validate", tmp_path / "cohort.csv", "--folds", 2, "-o", tmp_path / "m.json")[0] == 0
+    (result,) = dps_core.load_model(tmp_path / "m.json").evidence.validations
+    assert result.error_of("ADAS").beats_last_value
+    assert (result.diagnoses, result.conversions) == ((), ())
+
+
+def test_a_cohort_that_cannot_test_the_model_says_why(cohort, model):
+    with pytest.raises(InputError, match="two or more visits"):
+        validation.validate(cohort.where(~cohort.visits["subject"].duplicated()), model)
+    blank = cohort.visits.assign(**dict.fromkeys(cohort.marker_names, np.nan))
+    with pytest.raises(InputError, match="can stage no subject"):
+        validation.validate(replace(cohort, name="", visits=blank), model)
