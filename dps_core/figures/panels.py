@@ -1,0 +1,50 @@
+"""A figure with a panel for each marker."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import plotly.graph_objects as go
+
+from dps_core.figures.theme import new_figure, plain
+
+_PANEL_HEIGHT = 200
+_GAP = 72  # between rows: one panel's axis title and the next one's name
+_TOP, _BOTTOM = 64, 52
+
+
+def panel_figure(titles: Sequence[str], x_title: str, y_titles: Sequence[str] = ()) -> go.Figure:
+    """Panels in rows, all with one x range. Put a trace in one with `**in_panel(index)`."""
+    columns = 2 if len(titles) in (2, 4) else min(len(titles), 3)
+    rows = ceil(len(titles) / columns)
+    height = rows * _PANEL_HEIGHT + (rows - 1) * _GAP
+    layout: dict[str, object] = {}
+    for index in range(len(titles)):
+        suffix = _suffix(index)
+        layout[f"xaxis{suffix}"] = {"title": {"text": x_title}, "matches": "x" if index else None}
+        layout[f"yaxis{suffix}"] = {"title": {"text": plain(y_titles[index]) if y_titles else ""}}
+    names = [
+        {
+            "text": f"<b>{plain(title)}</b>",
+            "xref": f"x{_suffix(index)} domain",
+            "yref": f"y{_suffix(index)} domain",
+            **{"x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom", "font": {"size": 13}},
+        }
+        for index, title in enumerate(titles)
+    ]
+    grid = {"rows": rows, "columns": columns, "pattern": "independent", "xgap": 0.24}
+    return new_figure(
+        grid=grid | {"ygap": _GAP / (_PANEL_HEIGHT + _GAP)},
+        height=height + _TOP + _BOTTOM,
+        margin={"t": _TOP, "b": _BOTTOM},
+        legend={"y": 1 + 30 / height},
+        annotations=names,
+        **layout,
+    )
+
+
+def in_panel(index: int) -> dict[str, str]:
+    return {"xaxis": f"x{_suffix(index)}", "yaxis": f"y{_suffix(index)}"}
+
+
+def _suffix(index: int) -> str:
+    return str(index + 1) if index else ""
