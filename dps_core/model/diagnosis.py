@@ -24,6 +24,8 @@ MIN_CHANGES = 5
 _MAX_PAIRS = 6000
 _LOGISTIC_VARIANCE = np.pi**2 / 3
 _SHARPEST = 0.1  # the least share of that variance that is left to the diagnosis itself
+_FAR = 20.0  # standard scores
+_NORMAL_BAND_MEANS = (-1.755, -0.861, 0.0, 0.861, 1.755)
 _PRIOR_SD = 4.0
 _STAYING = 3.0  # prior log odds against a change of diagnosis
 
@@ -32,10 +34,9 @@ _Later = tuple[float, float, float, float]
 
 
 class DiagnosisLink(Record):
-    """Log odds of being past each boundary, in scores less `centre` and divided by `spread`."""
+    """Log odds of being past each boundary, in scores that `scale` has made standard."""
 
-    centre: float
-    spread: float
+    scale: tuple[tuple[float, float], ...]  # scores and their standard values, joined by lines
     now: tuple[_Now, ...]  # by boundary: constant, score
     # By diagnosis now, then boundary: constant, later score, change of score, log years.
     # Empty if the cohort's diagnoses hardly ever change.
@@ -47,19 +48,30 @@ class DiagnosisLink(Record):
         rows = [len(row) for row in self.later]
         if rows and rows != [len(self.now)] * (len(self.now) + 1):
             raise ValueError("the diagnoses and their boundaries differ in number")
-        if self.spread <= 0 or self.longest_gap <= 0:
-            raise ValueError("spread and longest_gap must be positive")
+        if len(self.scale) < 2 or (np.diff(self.scale, axis=0) <= 0).any() or self.longest_gap <= 0:
+            raise ValueError("the scale must rise, and longest_gap must be positive")
         return self
 
     @classmethod
     def fit(
-        cls, subjects: Ints, ages: Floats, stages: Ints, count: int, scores: Floats, errors: Floats
+        cls,
+        subjects: Ints,
+        ages: Floats,
+        stages: Ints,
+        count: int,
+        scores: Floats,
+        errors: Floats | None,
     ) -> Self | None:
-        """From sorted visits that have a score and one of `count` stages; None if too few do."""
+        """From sorted visits that have a score and one of `count` stages; None if too few do.
+
+        With no `errors` the scores are a marker's results. Those may be skewed, so they are
+        made normal.
+        """
         if len(np.unique(subjects)) < MIN_SUBJECTS or np.ptp(stages) == 0 or np.ptp(scores) == 0:
             return None
-        centre, spread = float(scores.mean()), float(scores.std())
-        scores, errors = (scores - centre) / spread, errors / spread
+        scale = _normal_scale(scores) if errors is None else _straight_scale(scores)
+        errors = np.zeros(len(scores)) if errors is None else errors / scores.std()
+        scores = np.interp(scores, *scale.T)
         design, blur = _now_design(scores), _now_design(errors) * [0, 1]
         now = np.array([_regress(design, blur, stages > k, np.zeros(2)) for k in range(count - 1)])
         first, second = _pairs(subjects, ages)
@@ -72,7 +84,7 @@ class DiagnosisLink(Record):
                 rows = stages[first] == stage
                 later.append(_fit_moves(design[rows], blur[rows], stages[second[rows]], stage, now))
         longest = np.ceil(np.quantile(years, 0.95)) if later else LONGEST_GAP
-        return cls(centre=centre, spread=spread, now=now.tolist(), later=later, longest_gap=longest)
+        return cls(scale=scale.tolist(), now=now.tolist(), later=later, longest_gap=longest)
 
     def at_visit(self, scores: Floats) -> Floats:
         """Each diagnosis's probability at true `scores`, on a new last axis."""
@@ -85,7 +97,7 @@ class DiagnosisLink(Record):
         return _shares(design @ np.transpose(self.later[stage]))
 
     def _standard(self, scores: Floats) -> Floats:
-        return (scores - self.centre) / self.spread
+        return np.interp(scores, *np.transpose(self.scale))
 
 
 def logistic(log_odds: Floats) -> Floats:
@@ -105,6 +117,21 @@ def fit_logistic(design: Floats, outcome: np.ndarray, prior_mean: Floats) -> Flo
         if longest < 0.02:
             break
     return weights
+
+
+def _straight_scale(scores: Floats) -> Floats:
+    ends = np.array([-_FAR, _FAR])
+    return np.column_stack([scores.mean() + scores.std() * ends, ends])
+
+
+def _normal_scale(results: Floats) -> Floats:
+    """Through the means of five bands of results, and on along the outer lines."""
+    edges = (len(results) * np.array([0.1, 0.3, 0.7, 0.9])).astype(int)
+    means = np.array([band.mean() for band in np.split(np.sort(results), edges)])
+    rising = np.diff(means, prepend=-np.inf) > 1e-6 * results.std()
+    knots = np.column_stack([means, _NORMAL_BAND_MEANS])[rising]
+    before, after = knots[0] - knots[1], knots[-1] - knots[-2]
+    return np.vstack([knots[0] + _FAR * before, knots, knots[-1] + _FAR * after])
 
 
 def _now_design(scores: Floats) -> Floats:

@@ -88,7 +88,6 @@ class CohortSummary(Record):
         spans = np.maximum.reduceat(ages, firsts) - ages[firsts]
         scored, diagnosed = np.isfinite(scores), stages >= 0
         readings = visits[diagnosis_marker].to_numpy(float) if diagnosis_marker else scores
-        errors = errors * (diagnosis_marker is None)
         both = np.isfinite(readings) & diagnosed
         usual_scores = _usual_range(scores) or (0.0, 1.0)
         grid = _grid(*usual_scores)
@@ -113,7 +112,12 @@ class CohortSummary(Record):
             usual_scores=usual_scores,
             paces=_pace_bands(readings, paces, subjects),
             diagnosis_link=DiagnosisLink.fit(
-                subjects[both], ages[both], stages[both], count, readings[both], errors[both]
+                subjects[both],
+                ages[both],
+                stages[both],
+                count,
+                readings[both],
+                None if diagnosis_marker else errors[both],
             ),
             diagnosis_marker=diagnosis_marker,
         )

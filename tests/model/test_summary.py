@@ -104,3 +104,13 @@ def test_a_positive_range_does_not_round_down_to_zero():
     cohort, scores, paces = simulated(200)
     cohort.visits["y"] = np.linspace(8200, 118_000, len(scores))
     assert CohortSummary.of(cohort, scores, paces).usual_ranges["y"] == (8000, 120_000)
+
+
+@pytest.mark.parametrize("shape", [np.exp, lambda y: -np.exp(y), lambda y: np.maximum(y, 0.7)])
+def test_a_skewed_falling_or_floored_marker_can_stand_for_the_score(shape):
+    cohort, scores, paces = simulated(2000, noise=1.0)
+    cohort.visits["y"] = shape(scores / 3)
+    link = CohortSummary.of(cohort, 0 * scores, paces, diagnosis_marker="y").diagnosis_link
+    grid = np.linspace(3, 7, 9)
+    chances = link.at_visit(shape(grid / 3))[:, 2]
+    assert chances == pytest.approx(stats.norm.cdf(grid, 5, 1.0), abs=0.06)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.model.base import ProgressionModel
 
 
@@ -13,7 +13,8 @@ def unlike_cohort(model: ProgressionModel, patients: Cohort, staged: pd.DataFram
     if summary.time_is_age:
         youngest, oldest = summary.entry_ages
         checks.insert(0, ("age", visits["age"], (youngest, round(oldest + summary.follow_up))))
-    for each in (*model.markers, *model.entry_markers, *model.covariates):
+    variables: list[Marker | Covariate] = [*model.markers, *model.entry_markers, *model.covariates]
+    for each in variables:
         if each.name in summary.usual_ranges:
             values = visits[each.name]
             if each in model.entry_markers:

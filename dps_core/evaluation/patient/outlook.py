@@ -77,7 +77,7 @@ class Outlook:
     @property
     def years(self) -> Floats:
         """From the latest visit to each later row."""
-        return STEP * np.arange(len(self.ages) - self.now)
+        return STEP * np.arange(len(self.ages) - self.now, dtype=np.float64)
 
     @property
     def entry(self) -> int:
