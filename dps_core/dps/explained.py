@@ -5,12 +5,9 @@ weighted by their numbers of values. Its bootstrap resamples subjects, each with
 a fit is at an optimum, so repeating it changes a sum of squares only in the second order.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from dps_core.dps.curves import Curve
 from dps_core.dps.paper import fit_sigmoid
 from dps_core.records import Floats, Ints
 
@@ -20,18 +17,19 @@ _MAX_POINTS = 1000  # more points are averaged with their neighbours before a cu
 
 
 def explained_variance(
-    subjects: Ints, scores: Floats, values: pd.DataFrame, curves: Sequence[Curve], seed: int = 0
+    subjects: Ints, scores: Floats, values: pd.DataFrame, expected: Floats, seed: int = 0
 ) -> pd.DataFrame:
     """A first row for the score, with no `marker`, then a row for each marker used in its place.
 
-    `subjects` numbers each visit's subject from 0; `values` is on the scale that is modelled.
+    `subjects` numbers each visit's subject from 0; `values`, and the curves' `expected` values,
+    are on the scale that is modelled.
     Columns: `share` and its `sd`; `score_share` on the same values; `p_value` (two-sided) of
     their difference; and the number of `values` compared.
     """
     scored = np.isfinite(scores)
     scores, measured = scores[scored], values.to_numpy(float)[scored]
     bootstrap = _Bootstrap(subjects[scored], seed)
-    by_score = np.column_stack([curve.modelled(scores) for curve in curves])
+    by_score = expected[scored]
 
     (whole,) = bootstrap.shares(np.arange(len(scores)), measured, by_score)
     rows = [_row(None, whole, whole, measured)]

@@ -1,6 +1,6 @@
 """One self-contained HTML report of a fitted model, with its tables as CSV and Excel beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 import orjson
+import pandas as pd
 from plotly.offline import get_plotlyjs
 
 from dps_core.cohort.cohort import Cohort
@@ -17,6 +18,8 @@ from dps_core.figures.theme import CONFIG
 from dps_core.files import csv_bytes, excel_bytes, write_atomically
 from dps_core.model.base import ProgressionModel
 from dps_core.model.provenance import SIMULATED_LABEL
+
+_SHEET_ROWS = 1_000_000  # Excel's limit is a little more
 
 
 def write_report(
@@ -31,12 +34,23 @@ def write_report(
     written = {"report.html": report_html(model, contents.sections).encode()}
     written |= {f"{name}.csv": csv_bytes(table) for name, table in contents.exports.items()}
     if contents.exports:
-        written["tables.xlsx"] = excel_bytes(contents.exports)
+        written["tables.xlsx"] = workbook(contents.exports)
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     for name, content in written.items():
         write_atomically(folder / name, content)
     return folder / "report.html"
+
+
+def workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
+    """A sheet for each table, and further sheets for one that is too long."""
+    return excel_bytes(
+        {
+            f"{name} {part + 1}" if part else name: table.iloc[start : start + _SHEET_ROWS]
+            for name, table in tables.items()
+            for part, start in enumerate(range(0, len(table) or 1, _SHEET_ROWS))
+        }
+    )
 
 
 def report_html(model: ProgressionModel, sections: Sequence[Section]) -> str:

@@ -11,7 +11,7 @@ from tests.dps.paper_reference import curve_residuals, simulated_arrays
 def explained(subjects, seed=0, change=lambda values: values):
     offsets, _, values, scores = simulated_arrays(subjects, seed, noise=0.2)
     table = pd.DataFrame(change(values), columns=list("ABCDE"))
-    curves = [fit_sigmoid(scores, table[name].to_numpy()) for name in table]
+    curves = np.transpose([fit_sigmoid(scores, y).values(scores) for y in table.to_numpy().T])
     numbers = np.repeat(np.arange(subjects), np.diff(offsets))
     return explained_variance(numbers, scores, table, curves), table, scores
 
