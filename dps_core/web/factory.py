@@ -85,8 +85,10 @@ def _dash_app(server: Flask, settings: Settings) -> Dash:
     )
     with server.app_context():
         app.layout = shell
-    for page in dash.page_registry.values():
+    # A path's variable also matches slashes, so the deepest templates must be tried first.
+    for page in sorted(dash.page_registry.values(), key=lambda page: -page["path"].count("/")):
         page["layout"] = _guarded(page["layout"])
+        dash.page_registry.move_to_end(page["module"])
 
     @app.callback(Input(WAKE_QUEUE, "data"), background=True, prevent_initial_call=True)
     def run_jobs(_: Any) -> None:

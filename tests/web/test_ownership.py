@@ -29,7 +29,7 @@ def owner(lab):
     for kind, simulate in (("dps", simulate_dps_cohort), ("dot", simulate_dot_cohort)):
         cohort_id = workspace.cohorts.add(secret_cohort(simulate(30)), SECRET)
         model_id = workspace.models.add(load_model(STORED / f"{kind}.json"), "Model", cohort_id)
-        job_id = workspace.jobs.submit(f"fit_{kind}", cohort_id=cohort_id)
+        job_id = workspace.jobs.submit("validate", cohort_id=cohort_id, model_id=model_id)
         sets.append({"cohort_id": cohort_id, "model_id": model_id, "job_id": job_id})
     return visitor, sets
 

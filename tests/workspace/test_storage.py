@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from dps_core.cohort.guess import guess_mapping
+from dps_core.cohort.guess import reusable, try_mapping
+from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.read import read_with_report
 from dps_core.errors import InputError
 from dps_core.workspace import audit, cohorts
@@ -63,7 +64,7 @@ def test_a_cohort_comes_back_as_it_went_in(alice, cohort_id, database):
 def test_a_mapping_is_reused_for_the_next_export(alice, bob, cohort_id):
     alice.cohorts.save_reading(cohort_id, read(alice, cohort_id, markers=["TAU"]))
     later = alice.cohorts.upload_path(alice.cohorts.upload("later.csv", io.BytesIO(VISITS)))
-    mapping = guess_mapping(later, alice.cohorts.earlier_mappings())
+    mapping = reusable(try_mapping(later, Mapping()).table, alice.cohorts.earlier_mappings())
     assert read_with_report(later, mapping).cohort.marker_names == ["TAU"]
     assert list(bob.cohorts.earlier_mappings()) == []
 
