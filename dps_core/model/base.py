@@ -139,6 +139,19 @@ class ProgressionModel(Record, ABC):
 
 
 def quantiles_of(draws: Floats, levels: list[float] | tuple[float, ...]) -> Floats:
-    """Quantiles over the last axis that are themselves draws, so a whole score stays whole."""
-    ranks = (np.asarray(levels) * draws.shape[-1]).astype(int)
-    return np.sort(draws, axis=-1)[..., ranks]
+    """Quantiles over the last axis that are themselves draws, so a whole score stays whole.
+
+    Where many draws are equal, no limit leaves exactly its share outside, and the nearer of the
+    two shares is taken. Always including the tied value would overstate an interval's width.
+    """
+    ordered, count = np.sort(draws, axis=-1), draws.shape[-1]
+    found = []
+    for level in levels:
+        inward = ordered if level <= 0.5 else ordered[..., ::-1]
+        rank = int(min(level, 1 - level) * count)
+        limit = inward[..., rank : rank + 1]
+        tied = inward[..., : 2 * rank] == limit
+        before, after = tied[..., :rank].sum(axis=-1), tied[..., rank:].sum(axis=-1)
+        ranks = rank + after * ((after < before) & (level != 0.5))
+        found.append(np.take_along_axis(inward, ranks[..., None], axis=-1))
+    return np.concatenate(found, axis=-1)

@@ -13,6 +13,12 @@ from dps_core.records import Record
 SIMULATED_LABEL = "simulated, not for patients"
 
 
+def data_hash(cohort: Cohort) -> str:
+    table = cohort.visits[sorted(cohort.visits.columns)]
+    rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
+    return hashlib.sha256(rows.tobytes()).hexdigest()
+
+
 class Provenance(Record):
     product_version: str
     cohort: str
@@ -24,12 +30,10 @@ class Provenance(Record):
 
     @classmethod
     def of(cls, cohort: Cohort, options: dict[str, JsonValue], seed: int) -> Self:
-        table = cohort.visits[sorted(cohort.visits.columns)]
-        rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
         return cls(
             product_version=__version__,
             cohort=cohort.name,
-            data_hash=hashlib.sha256(rows.tobytes()).hexdigest(),
+            data_hash=data_hash(cohort),
             simulated=cohort.simulated,
             options=options,
             seed=seed,

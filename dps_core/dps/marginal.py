@@ -1,0 +1,187 @@
+"""The default estimator: curves and population by maximum marginal likelihood."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from dps_core.dps import likelihood as kernel
+from dps_core.dps import parameters as column
+from dps_core.dps.design import Panel, Series, disease_direction
+from dps_core.dps.parameters import Layout
+from dps_core.dps.quadrature import SETTLED, Placement
+from dps_core.dps.scores import Adjoints, Scores, score_subjects
+from dps_core.model.optimiser import Evaluation, Optimum, maximise
+from dps_core.progress import Progress, silent
+from dps_core.records import Floats
+
+TOLERANCE = 0.02
+"""Of log-likelihood: no estimate is then more than a fifth of its standard error from the top."""
+
+
+@dataclass(frozen=True)
+class MarginalLikelihood:
+    """The log posterior of the free parameters. A call moves `placement` along with them."""
+
+    layout: Layout
+    series: Series
+    features: Floats
+    direction: Floats  # of the disease, among the markers
+    weights: Floats  # how often each subject counts
+    placement: Placement
+    node_tolerance: float = SETTLED
+
+    @classmethod
+    def of(cls, layout: Layout, panel: Panel) -> Self:
+        count = len(panel.subjects)
+        return cls(
+            layout,
+            panel.series(),
+            np.nan_to_num(panel.features),
+            disease_direction(panel.standard, panel.owner, panel.time),
+            np.ones(count),
+            Placement.of_prior(count),
+        )
+
+    def reweighted(self, weights: Floats) -> Self:
+        placement = Placement(*(array.copy() for array in self.placement))
+        return replace(self, weights=weights, placement=placement)
+
+    def whole(self, free: Floats) -> Floats:
+        vector = self.layout.prior[0].copy()
+        vector[self.layout.free] = free
+        return vector
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        return np.flatnonzero(self.weights)
+
+    @cached_property
+    def _scratch(self) -> tuple[kernel.Scratch, Adjoints]:
+        work = kernel.Scratch.sized(self.series, self.layout.marker_count)
+        return work, Adjoints.sized(work)
+
+    @cached_property
+    def _prior_precision(self) -> Floats:
+        # The shared offset may only set markers against each other: what moves them all in the
+        # direction of the disease is the score.
+        along = np.zeros(len(self.layout.free))
+        self.layout.split(along)[0][:, column.LOADING] = self.direction
+        precision = np.diag(self.layout.prior[1] ** -2.0)
+        precision += 100 * len(self.weights) * np.outer(along, along)
+        return precision[np.ix_(self.layout.free, self.layout.free)]
+
+    def scores(self, vector: Floats) -> Scores:
+        """By the kernel's own parameters."""
+        parameters, (work, back) = self.layout.for_kernel(vector), self._scratch
+        out = Scores.zeros(len(self.subjects), self.layout.marker_count)
+        score_subjects(
+            self.series,
+            self.subjects,
+            self.layout.means(vector, self.features),
+            parameters,
+            _t_constants(parameters.markers[:, kernel.DOF], work.factor.shape[1]),
+            self.placement,
+            self.node_tolerance,
+            work,
+            back,
+            out,
+        )
+        return out
+
+    def __call__(self, free: Floats) -> Evaluation:
+        value, gradients = self._by_subject(free)
+        weights = self.weights[self.subjects]
+        offset = free - self.layout.prior[0][self.layout.free]
+        pull = self._prior_precision @ offset
+        return Evaluation(
+            float(weights @ value - 0.5 * offset @ pull),
+            (weights @ gradients)[self.layout.free] - pull,
+            lambda: self._information(gradients, across=0.0),
+        )
+
+    def information(self, free: Floats) -> Floats:
+        """Minus the Hessian at the maximum, from the spread of the subjects' gradients.
+
+        Between markers that spread is noise once parameters outnumber subjects, so it fades.
+        """
+        noise = len(free) / (len(free) + self.weights.sum())
+        return self._information(self._by_subject(free)[1], across=1 - noise**2)
+
+    def _by_subject(self, free: Floats) -> tuple[Floats, Floats]:
+        vector = self.whole(free)
+        markers, population, _ = self.layout.split(vector)
+        scores = self.scores(vector)
+        gradients = np.empty((len(self.subjects), len(vector)))
+        by_marker, by_population, by_effect = self.layout.split(gradients)
+        jacobians = self.layout.jacobians(markers)
+        np.matmul(scores.markers.swapaxes(0, 1), jacobians, out=by_marker.swapaxes(0, 1))
+        by_population[:] = scores.population * np.append([1, 1], np.exp(population[2:]))
+        by_effect[:] = scores.means[:, :, None] * self.features[self.subjects, None]
+        return scores.value, gradients
+
+    def _information(self, gradients: Floats, across: float) -> Floats:
+        weights, size = self.weights[self.subjects], gradients.shape[1]
+        # Centred, since far from the top the mean gradient would shorten every step.
+        centred = (gradients - weights @ gradients / weights.sum()) * np.sqrt(weights)[:, None]
+        matrix = across * (centred.T @ centred) if across else np.zeros((size, size))
+        edges = np.append(np.arange(self.layout.marker_count + 1) * column.COLUMNS, size)
+        for block in map(slice, edges[:-1], edges[1:]):
+            matrix[block, block] = centred[:, block].T @ centred[:, block]
+        # At zero a loading has no gradient, and so would seem to have no curvature either.
+        loadings = edges[:-2] + column.LOADING
+        matrix[loadings, loadings] += 0.5 * weights.sum() * (not across)
+        return matrix[np.ix_(self.layout.free, self.layout.free)] + self._prior_precision
+
+
+def climb(
+    likelihood: MarginalLikelihood,
+    start: Floats,
+    curvature: Floats | None = None,
+    tolerance: float = TOLERANCE,
+    progress: Progress = silent,
+) -> Optimum:
+    subjects = len(likelihood.weights)
+    return maximise(
+        likelihood,
+        start,
+        curvature=curvature,
+        tolerance=tolerance,
+        blur=1 + subjects / 200,
+        learn_below=0.4 * subjects,
+        max_iterations=300,
+        progress=progress,
+    )
+
+
+def first_guess(likelihood: MarginalLikelihood, panel: Panel) -> Floats:
+    """Gentle curves, each as steep as its marker goes with the others."""
+    layout, direction = likelihood.layout, likelihood.direction
+    vector = layout.prior[0].copy()
+    markers, population, _ = layout.split(vector)
+    markers[:, column.SPAN] = 1.4 * direction / np.abs(direction).max()
+    markers[:, column.LOG_NOISE : column.LOG_DOF] = -1.0, -0.8, -1.5
+    markers[:, column.LOADING] = 0.5 * _main_contrast(panel, direction)
+    population[kernel.COUPLING] = 0.1
+    return vector[layout.free]
+
+
+def _main_contrast(panel: Panel, direction: Floats) -> Floats:
+    """How subjects' mean values differ most, apart from in `direction`."""
+    begins = np.flatnonzero(np.diff(panel.owner, prepend=-1))
+    sums = np.add.reduceat(np.nan_to_num(panel.standard), begins)
+    means = sums / np.maximum(np.add.reduceat(~np.isnan(panel.standard) * 1.0, begins), 1)
+    means -= means.mean(axis=0)
+    means -= np.outer(means @ direction, direction)
+    variances, axes = np.linalg.eigh(means.T @ means / len(means))
+    axis = axes[:, -1]
+    return axis * np.sign(axis[np.abs(axis).argmax()]) * np.sqrt(abs(variances[-1]))
+
+
+def _t_constants(dof: Floats, longest: int) -> Floats:
+    dof, count = dof[:, None], np.arange(longest + 1)
+    half, total = dof / 2, (dof + count) / 2
+    value = gammaln(total) - gammaln(half) - count / 2 * np.log(np.pi * dof)
+    return np.stack([value, (digamma(total) - digamma(half) - count / dof) / 2], axis=-1)

@@ -1,0 +1,63 @@
+"""Algorithm 1 on a cohort."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.dps.calibration import Calibration, Calibrator
+from dps_core.dps.curves import Curve
+from dps_core.dps.paper import PaperFit, Placement, fit_paper, place_subjects
+from dps_core.errors import InputError
+from dps_core.progress import Progress, silent
+from dps_core.records import Floats, Ints
+
+
+@dataclass(frozen=True)
+class PaperCohort:
+    offsets: Ints
+    ages: Floats
+    values: Floats  # on the modelled scale
+    logs: list[bool]
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        owner = pd.factorize(cohort.visits["subject"])[0]
+        values = cohort.visits[cohort.marker_names].to_numpy(float, copy=True)
+        logs = [marker.log for marker in cohort.markers]
+        values[:, logs] = np.log(values[:, logs])
+        offsets = np.append(0, np.bincount(owner).cumsum())
+        return cls(offsets, cohort.visits["age"].to_numpy(float), values, logs)
+
+    def place(self, curves: tuple[Curve, ...], sigmas: tuple[float, ...]) -> Placement:
+        return place_subjects(self.offsets, self.ages, self.values, curves, np.array(sigmas))
+
+    def fit(
+        self, calibrator: Calibrator, counts: Ints, progress: Progress = silent
+    ) -> tuple[PaperFit, Calibration, tuple[Curve, ...]]:
+        """With each subject `counts` times: the raw fit, its calibration, the calibrated curves."""
+        chosen = np.repeat(np.arange(len(counts)), counts)
+        sizes = np.diff(self.offsets)[chosen]
+        offsets = np.append(0, sizes.cumsum())
+        rows = np.arange(offsets[-1]) + np.repeat(self.offsets[chosen] - offsets[:-1], sizes)
+        if np.isnan(self.values[rows]).all(axis=0).any():
+            raise ArithmeticError("A marker has no value among these subjects.")
+        fit = fit_paper(offsets, self.ages[rows], self.values[rows], progress=progress)
+        if fit.subjects.unplaced.all():
+            raise InputError(
+                "The paper's method cannot place any subject: the data do not support a "
+                "progression model, or the follow-up is too short. Try the marginal method."
+            )
+        start, rate, placed = np.zeros((3, len(counts)))
+        start[chosen], rate[chosen] = fit.subjects.start, fit.subjects.rate
+        placed[chosen] = ~fit.subjects.unplaced
+        owner = calibrator.owner
+        scores = start[owner] + rate[owner] * (self.ages - self.ages[self.offsets[:-1]][owner])
+        calibration = calibrator(scores, rate, counts * placed)
+        curves = tuple(
+            calibration.curve(curve).model_copy(update={"log": log})
+            for curve, log in zip(fit.curves, self.logs, strict=True)
+        )
+        return fit, calibration, curves
