@@ -1,7 +1,7 @@
 """The paper's two conditions on the data (its section 3.4), and its filter on subjects."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -71,33 +71,6 @@ def with_at_least(cohort: Cohort, at_least: Mapping[str, int]) -> Cohort:
         reason = f"visits of subjects with fewer than {count} values of {name}"
         cohort = cohort.where(keep, reason)
     return cohort
-
-
-def with_markers(cohort: Cohort, names: Sequence[str]) -> Cohort:
-    """The cohort with only these markers, in its own order."""
-    if not names:
-        raise InputError("Choose at least one marker.")
-    if unknown := [name for name in names if name not in cohort.marker_names]:
-        raise InputError(f"This cohort has no marker named {', '.join(unknown)}.")
-    others = [name for name in cohort.marker_names if name not in names]
-    return replace(
-        cohort,
-        markers=tuple(marker for marker in cohort.markers if marker.name in names),
-        visits=cohort.visits.drop(columns=others),
-        censoring=cohort.censoring.drop(columns=others, errors="ignore"),
-    )
-
-
-def preview_fit(
-    cohort: Cohort, method: str, markers: Sequence[str], at_least: Mapping[str, int]
-) -> tuple[Cohort, Identifiability]:
-    """What a fit with these options would be given, and which conditions fail."""
-    cohort = with_markers(with_at_least(cohort, at_least), markers)
-    cohort = cohort.where(cohort.visits[cohort.marker_names].notna().any(axis=1))
-    found = check_identifiability(cohort)
-    if len(found.short_subjects) == found.subjects:
-        raise InputError("No subject has one of these markers at two different times.")
-    return without_short_subjects(cohort) if method == "paper" else cohort, found
 
 
 def _times_measured(cohort: Cohort) -> pd.DataFrame:

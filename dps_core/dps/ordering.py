@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dps_core.dps.curves import Curve
+from dps_core.dps.model import DpsModel
 from dps_core.errors import InputError
 from dps_core.model.base import INTERVAL
-
-Curves = Sequence[Curve]
 
 
 @dataclass(frozen=True)
@@ -26,23 +25,16 @@ class Ordering:
     replicates: pd.DataFrame  # a row for each bootstrap replicate, a column for each marker
 
     @classmethod
-    def by_inflection(
-        cls, names: Sequence[str], curves: Curves, replicates: Sequence[Curves]
-    ) -> Self:
-        rows = [[curve.c for curve in each] for each in (curves, *replicates)]
-        return cls._sorted(pd.DataFrame(rows, columns=list(names)))
+    def by_inflection(cls, model: DpsModel) -> Self:
+        rows = [[curve.c for curve in each] for each in (model.curves, *replicates_of(model))]
+        return cls._sorted(pd.DataFrame(rows, columns=model.marker_names))
 
     @classmethod
-    def by_cut_points(
-        cls,
-        names: Sequence[str],
-        curves: Curves,
-        replicates: Sequence[Curves],
-        cut_points: Mapping[str, float],
-    ) -> Self:
+    def by_cut_points(cls, model: DpsModel, cut_points: Mapping[str, float]) -> Self:
+        names, fits = model.marker_names, (model.curves, *replicates_of(model))
         check_cut_points(names, cut_points)
         columns = {
-            name: [_crossing(each[names.index(name)], value) for each in (curves, *replicates)]
+            name: [_crossing(curves[names.index(name)], value) for curves in fits]
             for name, value in cut_points.items()
         }
         return cls._sorted(pd.DataFrame(columns))
@@ -68,6 +60,10 @@ class Ordering:
         shares = ((first < second) + (first == second) / 2).mean(axis=0)
         np.fill_diagonal(shares, np.nan)
         return pd.DataFrame(shares, index=names, columns=names)
+
+
+def replicates_of(model: DpsModel) -> tuple[tuple[Curve, ...], ...]:
+    return model.bootstrap.replicates if model.bootstrap else ()
 
 
 def check_cut_points(names: Sequence[str], cut_points: Mapping[str, float]) -> None:

@@ -6,7 +6,6 @@ from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.dps.identifiability import (
     SHORT_FOLLOW_UP,
     check_identifiability,
-    preview_fit,
     with_at_least,
     without_short_subjects,
 )
@@ -56,12 +55,3 @@ def test_the_filter_keeps_whole_subjects():
 def test_an_impossible_filter_is_refused(at_least, message):
     with pytest.raises(InputError, match=message):
         with_at_least(COHORT, at_least)
-
-
-def test_a_preview_applies_the_markers_the_filter_and_the_method():
-    kept, found = preview_fit(COHORT, "paper", ["MMSE"], {"TAU": 2})
-    assert (found.subjects, found.short_subjects, found.sparse_markers) == (2, ("same-day",), {})
-    assert list(kept.visits.columns) == ["subject", "age", "MMSE"]
-    assert len(kept.visits) == 4
-    with pytest.raises(InputError, match="at least one marker"):
-        preview_fit(COHORT, "marginal", [], {})

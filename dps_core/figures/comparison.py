@@ -1,0 +1,111 @@
+"""Two models of either kind, side by side."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.dps.model import DpsModel
+from dps_core.errors import InputError
+from dps_core.figures import theme
+from dps_core.figures.dps.comparison import curve_comparison
+from dps_core.figures.numbers import MISSING, number, percent
+from dps_core.figures.sections import Block, Chart, Notice, Table
+from dps_core.model.base import ProgressionModel
+from dps_core.model.evidence import Validation
+from dps_core.model.provenance import SIMULATED_LABEL
+
+_MAX_STAGED = 400
+
+
+def compare(
+    first: ProgressionModel, second: ProgressionModel, cohort: Cohort | None
+) -> list[Block]:
+    """The models are called A and B. With a `cohort`, both stage its subjects."""
+    facts = pd.DataFrame({"Model A": _facts(first), "Model B": _facts(second)})
+    blocks: list[Block] = [Table("The two models", facts.reset_index(names="Item"))]
+    if isinstance(first, DpsModel) and isinstance(second, DpsModel):
+        blocks += curve_comparison(first, second)
+    blocks.append(_errors(first, second))
+    if cohort is not None:
+        try:
+            blocks.append(_agreement(first, second, cohort))
+        except InputError as error:
+            blocks.append(Notice(f"The two models' scores cannot be compared. {error}"))
+    return blocks
+
+
+def _facts(model: ProgressionModel) -> dict[str, str]:
+    origin = model.provenance
+    method = f", {origin.options['method']} method" if "method" in origin.options else ""
+    return {
+        "Model": model.title + method,
+        "Cohort": origin.cohort + (f" ({SIMULATED_LABEL})" if origin.simulated else ""),
+        "Subjects": f"{model.cohort.subjects:,}",
+        "Visits": f"{model.cohort.visits:,}",
+        "Markers": ", ".join(marker.label or marker.name for marker in model.markers),
+        "Covariates": ", ".join(each.label or each.name for each in model.covariates) or "None",
+        "Fit": model.why_not_for_staging or model.convergence.verdict,
+        "Findings": " ".join(model.findings) or "None",
+    }
+
+
+def _cross_validation(model: ProgressionModel) -> Validation | None:
+    validations = model.evidence.validations if model.evidence else ()
+    return next((each for each in validations if each.folds), None)
+
+
+def _errors(first: ProgressionModel, second: ProgressionModel) -> Block:
+    one, other = _cross_validation(first), _cross_validation(second)
+    if one is None or other is None:
+        return Notice("To compare forecasts, cross-validate both models from their model cards.")
+    rows = []
+    for marker in {each.name: each for each in first.markers + second.markers}.values():
+        errors = {"A": one.error_of(marker.name), "B": other.error_of(marker.name)}
+        rows.append(
+            {"Marker": marker.title}
+            | {f"Error, {side}": number(e.model) if e else MISSING for side, e in errors.items()}
+            | {
+                f"90% intervals cover, {side}": percent(e.coverage_90) if e else MISSING
+                for side, e in errors.items()
+            }
+        )
+    caption = "Mean absolute error in cross-validation, in the marker's units; lower is better."
+    if one.data_hash != other.data_hash:
+        caption += " The models were tried on different data, so a gap may be due to the data."
+    return Table("Forecasts", pd.DataFrame(rows), caption)
+
+
+def _agreement(first: ProgressionModel, second: ProgressionModel, cohort: Cohort) -> Chart:
+    everyone = cohort.visits["subject"].drop_duplicates()
+    sample = everyone.sample(min(len(everyone), _MAX_STAGED), random_state=0)
+    staged = cohort.where(cohort.visits["subject"].isin(sample))
+    scores = pd.DataFrame(
+        {
+            side: model.stage(staged).groupby("subject")[model.score_column].first()
+            for side, model in (("A", first), ("B", second))
+        }
+    ).dropna()
+    if len(scores) < 3:
+        raise InputError("Too few of this cohort's subjects can be staged by both.")
+    dots = go.Scatter(
+        x=scores["A"],
+        y=scores["B"],
+        mode="markers",
+        marker={"color": theme.translucent(theme.BLUE, 0.5), "size": 6},
+        hovertemplate="A %{x:.2f}, B %{y:.2f}<extra></extra>",
+    )
+    figure = theme.new_figure(
+        [dots],
+        height=420,
+        xaxis_title=f"A: {first.score_label}",
+        yaxis_title=f"B: {second.score_label}",
+    )
+    ranks = scores.rank()
+    who = "A random sample of " if len(sample) < len(everyone) else ""
+    caption = (
+        f"{who}{len(scores):,} of the {len(everyone):,} subjects of {cohort.name}, at their first "
+        "visits, as each model stages them. Rank correlation: "
+        f"{number(np.corrcoef(ranks['A'], ranks['B'])[0, 1], 2)}."
+    )
+    return Chart("agreement", "Scores of the same subjects", figure, caption)

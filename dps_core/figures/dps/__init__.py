@@ -1,0 +1,1 @@
+"""Figures, tables and words about a Disease Progression Score."""

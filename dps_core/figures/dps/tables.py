@@ -1,0 +1,123 @@
+"""Explained variance, the parameters, and the subjects who have no score."""
+
+from math import erfc
+
+import numpy as np
+import pandas as pd
+
+from dps_core.dps.effects import covariate_effects, curve_errors, noise_table
+from dps_core.dps.explained import RESAMPLES
+from dps_core.dps.model import DpsModel
+from dps_core.dps.ordering import replicates_of
+from dps_core.dps.scored import Scored
+from dps_core.figures.dps.curves import short_name
+from dps_core.figures.numbers import MISSING, interval, number, p_value, percent, with_error
+from dps_core.figures.sections import Block, Table
+
+
+def explained_table(model: DpsModel, explained: pd.DataFrame) -> Table:
+    names = {marker.name: short_name(marker) for marker in model.markers}
+    whole, singles = explained.iloc[0], explained.iloc[1:].sort_values("share", ascending=False)
+    rows = [("The DPS", f"{percent(whole['share'])} ({percent(whole['sd'])})", MISSING, MISSING)]
+    rows += [
+        (
+            f"{names[row.marker]} alone",
+            f"{percent(row.share)} ({percent(row.sd)})",
+            percent(row.score_share),
+            p_value(row.p_value),
+        )
+        for row in singles.itertuples()
+    ]
+    columns = ["Used as the score", "Explained (SD)", "The DPS, on the same visits", "p"]
+    caption = (
+        "The share of all markers' variance that the curves alone explain. A marker used as the "
+        "score explains all of itself, which counts for more the fewer markers there are. SDs and "
+        f"two-sided p-values are from {RESAMPLES:,} bootstrap resamples of the subjects, each with "
+        "their residuals. These are the fitted data: the model card has the test on new subjects."
+    )
+    return Table("Explained variance", pd.DataFrame(rows, columns=columns), caption)
+
+
+def parameter_blocks(model: DpsModel) -> list[Block]:
+    if model.method == "paper":
+        return [_curve_table(model)]
+    return [_curve_table(model), *_effect_tables(model), _noise_table(model)]
+
+
+def _marker_names(model: DpsModel) -> list[str]:
+    return [marker.title + ", log scale" * marker.log for marker in model.markers]
+
+
+def _curve_table(model: DpsModel) -> Table:
+    errors, about = curve_errors(model), "Brackets hold standard errors, given the score's scale."
+    if model.method == "paper":
+        about = "Run the bootstrap, under Order, for standard errors."
+        if len(replicates := replicates_of(model)) > 1:
+            draws = [[(each.a, each.b, each.c, each.d) for each in fit] for fit in replicates]
+            errors, about = np.std(draws, axis=0, ddof=1), "Brackets hold the bootstrap's SDs."
+    table = pd.DataFrame(
+        {
+            "Marker": name,
+            "Normal plateau, d": with_error(curve.d, d),
+            "Change, a": with_error(curve.a, a),
+            "Steepness, b": with_error(curve.b, b),
+            "Inflection, c": with_error(curve.c, c, 2),
+        }
+        for name, curve, (a, b, c, d) in zip(
+            _marker_names(model), model.curves, errors, strict=True
+        )
+    )
+    if model.paper_sigmas:
+        table["σ of line 5"] = [number(sigma) for sigma in model.paper_sigmas]
+    caption = (
+        f"A marker is d + a / (1 + exp(−b (score − c))). {about} A plateau that no subject "
+        "reaches is an extrapolation, and may lie beyond the marker's floor or ceiling."
+    )
+    return Table("Curves", table, caption)
+
+
+def _effect_tables(model: DpsModel) -> list[Table]:
+    covariates = {each.name: each for each in model.covariates}
+
+    def term(column: str, level: object, reference: object) -> str:
+        if column not in covariates:
+            return "Age at entry, for each year"
+        name = covariates[column].label or column
+        if covariates[column].levels:
+            return f"{name}: {level} against {reference}"
+        return f"{name}, for each {covariates[column].unit or 'unit'}"
+
+    rows = [
+        {
+            "Term": term(effect.column, effect.level, effect.reference),
+            "Acts on": {"start": "First score", "rate": "Rate a year"}[effect.on],
+            "Effect (SE)": with_error(effect.estimate, effect.error),
+            "90% interval": interval(effect.low, effect.high),
+            "p": p_value(erfc(abs(effect.estimate / effect.error) / 2**0.5)),
+        }
+        for effect in covariate_effects(model).itertuples()
+    ]
+    caption = (
+        "In points of the score, with the other terms held fixed. An effect on rate compares "
+        "subjects who enter at the cohort's middle score. These are associations, not causes."
+    )
+    return [Table("Effects of age and covariates", pd.DataFrame(rows), caption)] if rows else []
+
+
+def _noise_table(model: DpsModel) -> Table:
+    titles = {"noise": "Noise at a visit", "offset": "A subject's offset", "drift": "Their drift"}
+    table = noise_table(model)[list(titles)].map(number).rename(columns=titles)
+    table.insert(0, "Marker", _marker_names(model))
+    caption = (
+        "Typical sizes in the marker's units, near its mean. The offset is a subject's steady "
+        "distance from the curve; the drift is how it wanders over the mean follow-up."
+    )
+    return Table("Scatter about the curves", table, caption)
+
+
+def unscored_blocks(scored: Scored) -> list[Block]:
+    counts = scored.subjects["note"][~scored.placed].value_counts()
+    if counts.empty:
+        return []
+    rows = pd.DataFrame({"Reason": counts.index, "Subjects": [f"{n:,}" for n in counts]})
+    return [Table("Subjects without a score", rows, "The exported scores list them by ID.")]
