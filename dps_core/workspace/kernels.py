@@ -11,7 +11,7 @@ from dps_core.workspace import tasks
 warming = threading.Lock()
 """Held while `warm_up` runs."""
 
-_SUBJECTS = 40
+_SUBJECTS = 60
 
 
 def warm_up() -> None:
@@ -22,7 +22,11 @@ def warm_up() -> None:
         for name in tasks.NAMES:
             tasks.task_named(name)
         cohort = simulate_dps_cohort(_SUBJECTS)
-        _use(fit_dps(cohort), cohort)
+        model = fit_dps(cohort)
+        _use(model, cohort)
+        # Only a cohort whose sicker subjects leave sooner needs the kernels of attendance.
+        leaving = model.estimates.attendance.model_copy(update={"by_score": 1.0})
+        model.staging(cohort).paths(cohort.visits.head(2), leaving)
         fit_dps(cohort, method="paper")
         cohort = simulate_dot_cohort(_SUBJECTS)
         _use(fit_dot(cohort), cohort)

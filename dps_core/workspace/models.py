@@ -71,7 +71,9 @@ class Models(Shelf):
         with self._database.transaction():
             revision = self._visible(model_id)["revision"]
             latest = _parsed(self._database, model_id, revision)
-            amended = type(latest)(**dict(latest) | fields)
+            # Built anew: a copy would skip validation, and keep what the model has cached.
+            kept = {name: getattr(latest, name) for name in type(latest).model_fields}
+            amended = type(latest)(**kept | fields)
             self._change(model_id, "amended", revision=revision + 1, **_stored(amended))
 
     def import_file(self, name: str, content: bytes) -> str:

@@ -23,6 +23,7 @@ class Lease:
     token: str
     account: Account
     low_priority: bool
+    free_cores: int  # when it began, its own included
 
     def holds(self, database: Database) -> bool:
         query = "SELECT 1 FROM jobs WHERE id = :id AND lease = :token AND state = 'running'"
@@ -68,7 +69,9 @@ def claim(database: Database, cores: int) -> Lease | None:
         token, now = new_id(), time.time()
         lease = {"lease": token, "lease_expires": now + LEASE_SECONDS}
         database.update("jobs", row["id"], state="running", started=now, **lease)
-    return Lease(row["id"], token, Account(row["owner"], row["name"]), bool(row["low_priority"]))
+    return Lease(
+        row["id"], token, Account(row["owner"], row["name"]), bool(row["low_priority"]), row["free"]
+    )
 
 
 def expire_leases(database: Database) -> None:
@@ -89,10 +92,11 @@ def _next_job(database: Database, cores: int) -> sqlite3.Row | None:
     return database.row(
         """
         WITH running AS (SELECT * FROM jobs WHERE state = 'running' AND lease_expires >= :now)
-        SELECT job.id, job.owner, job.low_priority, accounts.name
+        SELECT job.id, job.owner, job.low_priority, accounts.name,
+            :cores - (SELECT count(*) FROM running) AS free
         FROM jobs AS job JOIN accounts ON accounts.id = job.owner
         WHERE job.state = 'queued'
-            AND (SELECT count(*) FROM running) < :cores
+            AND free > 0
             AND (NOT job.low_priority OR (SELECT total(low_priority) FROM running) < :spare)
         ORDER BY job.low_priority,
             (SELECT count(*) FROM running WHERE owner = job.owner),

@@ -31,6 +31,7 @@ class RunningJob:
         self._database = database
         self._lease = lease
         self.progress = progress
+        self.threads = lease.free_cores
         self.workspace = Workspace(database, lease.account)
         job = self.workspace.jobs.get(lease.job_id)
         self.options = job.options

@@ -25,7 +25,8 @@ def upload_and_fit(page, upload, file):
     button(page, "Confirm columns").click()
     page.wait_for_url(re.compile(r"/cohorts/\w+$"))
     tab(page, "Fit DPS")
-    page.locator("#fit-dps-go").click()
+    expect(page.locator("#fit-dps-check")).to_contain_text("identifiability")
+    button(page, "Fit").click()
     page.wait_for_url("**/models/*/dps")
     expect(page.locator(".js-plotly-plot .scatterlayer path").first).to_be_attached()
 

@@ -100,11 +100,6 @@ def stored(database):
     return [tuple(row) for table in tables for row in database.rows(query.format(table))]
 
 
-def with_ids(requests, sets):
-    pattern = re.compile("|".join(value for ids in sets for value in ids.values()))
-    return pattern, [request for request in requests if pattern.search(request)]
-
-
 def test_every_callback_needs_an_account(lab, owner, requests):
     stranger = lab.stranger()
     stranger.end_id = owner[0].end_id
@@ -119,7 +114,8 @@ def test_every_callback_needs_an_account(lab, owner, requests):
 def test_to_another_account_an_id_is_as_good_as_none(lab, owner, requests):
     visitor, sets = owner
     _, other = lab.member("other")
-    pattern, telling = with_ids(requests, sets)
+    pattern = re.compile("|".join(value for ids in sets for value in ids.values()))
+    telling = [request for request in requests if pattern.search(request)]
     before = stored(lab.database)
     for request in telling:
         unknown = pattern.sub(lambda found: found[0][::-1], request)
@@ -136,8 +132,8 @@ def test_a_shared_model_gives_nothing_of_its_cohort(lab, owner, requests):
     for ids in sets:
         lab.database.update("models", ids["model_id"], shared=True)
     before = stored(lab.database)
-    for request in with_ids(requests, sets)[1]:
-        if SECRET not in request:
+    for request in requests:
+        if SECRET not in request and any(ids["model_id"] in request for ids in sets):
             assert SECRET not in answer(colleague, request)[1], request[:300]
     log = audit.entries(lab.database)
     assert set(log.loc[log["account"] == "colleague", "kind"]) - {""} == {"model"}

@@ -72,7 +72,7 @@ def test_users_take_turns_within_the_cores(database, alice, bob, define_task):
         for number in range(3):
             user.jobs.submit("fit", options={"number": number})
     first, second = claim(database, 2), claim(database, 2)
-    assert claim(database, 2) is None
+    assert (first.free_cores, second.free_cores, claim(database, 2)) == (2, 1, None)
     order = [first.account.name, second.account.name]
     for lease in (first, second):
         run_task(database, lease, silent)

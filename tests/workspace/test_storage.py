@@ -163,7 +163,7 @@ def test_deleting_a_model_removes_its_results(alice, database, model_id):
 
 def test_amendments_at_once_are_all_kept(alice, model_id):
     changes = [{"findings": ("Checked.",)}, {"refusal": "Do not use."}]
-    alice.models.load(model_id)
+    assert alice.models.load(model_id).unpacked  # which the model then caches
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda fields: alice.models.amend(model_id, **fields), changes))
     amended = alice.models.load(model_id)
