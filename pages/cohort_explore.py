@@ -119,7 +119,7 @@ def _subjects(cohort: Cohort) -> Any:
         placeholder="ID or diagnosis",
         leftSection=icon("search"),
         debounce=300,
-        **{"aria-label": "Search the subjects"},  # type: ignore[arg-type]
+        **{"aria-label": "Search the subjects"},
     )
     return section(
         "Subjects",
@@ -196,7 +196,8 @@ def download(clicks: list[int | None], cohort_id: str) -> None:
     }
     if name in tables:
         content, file_name = csv_bytes(tables[name]()), f"{name}.csv"
+    elif mapping := cohorts.mapping(cohort_id):
+        content, file_name = mapping.model_dump_json(indent=1).encode(), "mapping.json"
     else:
-        content = cohorts.mapping(cohort_id).model_dump_json(indent=1).encode()
-        file_name = "mapping.json"
+        raise PreventUpdate
     send_file(content, file_name, cohort_id=cohort_id, prefix=cohorts.entry(cohort_id).name)

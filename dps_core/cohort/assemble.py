@@ -1,6 +1,6 @@
 """From rows and a complete mapping to a Cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,9 @@ import pandas as pd
 from dps_core.cohort import diagnoses, quality
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.cohort.derived import ingredients
-from dps_core.cohort.guess_columns import MOST_LEVELS, guess_codes
+from dps_core.cohort.guess_columns import MOST_LEVELS, RESERVED, guess_codes
 from dps_core.cohort.layout import column_named
-from dps_core.cohort.mapping import Mapping, Question
+from dps_core.cohort.mapping import EVERY_COLUMN, Mapping, Question
 from dps_core.cohort.measurements import Measurements, columns_behind
 from dps_core.cohort.names import find, is_identifying, listed
 from dps_core.cohort.rows import Rows
@@ -18,14 +18,12 @@ from dps_core.cohort.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits import Measured, Visits
 from dps_core.records import Floats
 
-_RESERVED = ("subject", "age", "diagnosis")
-
 
 def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
     """The cohort, and the mapping with what only the values could tell."""
     mapping = _with_checked_names(rows, mapping)
     times = _times(rows, mapping)
-    visits = Visits.of(rows, times, mapping)
+    visits = Visits.of(rows, times, mapping, columns_behind(mapping.markers or (), rows.columns))
     _require_visits(visits, mapping)
     measurements = Measurements(visits, mapping)
     markers = _markers(measurements, mapping.markers or ())
@@ -52,7 +50,9 @@ def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
     return cohort, mapping.changed(diagnoses=order)
 
 
-def text_column(labels: Sequence[str], positions: np.ndarray) -> pd.api.extensions.ExtensionArray:
+def text_column(
+    labels: Collection[str | None], positions: np.ndarray
+) -> pd.api.extensions.ExtensionArray:
     """The label at each position, and a blank where that is NaN."""
     return pd.array(labels, "str").take(
         np.nan_to_num(positions, nan=-1).astype(int), allow_fill=True
@@ -71,7 +71,7 @@ def _with_checked_names(rows: Rows, mapping: Mapping) -> Mapping:
         name = name if derived else find(name, rows.columns) or column_named(name, available, field)
         if any(map(is_identifying, derived or [name])):
             raise Question(f"{name} identifies a person, so it cannot be modelled.", field)
-        if name in (*_RESERVED, mapping.subject) or not (derived or name in rows.columns):
+        if name in (*RESERVED, mapping.subject) or not (derived or name in rows.columns):
             raise Question(f"{name} has another role, so it cannot be among the {field}.", field)
         return name
 
@@ -79,8 +79,9 @@ def _with_checked_names(rows: Rows, mapping: Mapping) -> Mapping:
     covariates = [checked(name, "covariates") for name in mapping.covariates or ()]
     for name in mapping.settings:
         column_named(name, [*available, *markers, *covariates], "")
-    for name in set(mapping.missing) - {"*"}:
-        column_named(name, available, "missing")
+    for name, codes in mapping.missing.items():
+        if codes and name != EVERY_COLUMN:
+            column_named(name, available, "missing")
     mapping = mapping.changed(
         markers=markers, covariates=[c for c in covariates if c not in markers]
     )
@@ -101,9 +102,11 @@ def _times(rows: Rows, mapping: Mapping) -> Times:
 
 def _require_visits(visits: Visits, mapping: Mapping) -> None:
     rows = visits.rows
-    timed = np.count_nonzero(visits.of_row >= 0)
-    if timed < rows.live.sum() / 4:
-        line = rows.lines[rows.live & (visits.of_row < 0)][0]
+    lost = rows.live & (visits.of_row < 0)
+    for finding in rows.findings:
+        lost[finding.rows] &= finding.reason != quality.NO_VISIT or not len(visits)
+    if lost.sum() > np.count_nonzero(visits.of_row >= 0):
+        line = rows.lines[lost][0]
         field = "time_unit" if mapping.time else "date" if mapping.date else "age_unit"
         raise Question(
             f"Most rows, such as line {line}, have no time or an impossible one. "

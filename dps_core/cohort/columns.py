@@ -1,6 +1,7 @@
-"""A column's filled cells. Each distinct spelling is held, and parsed, once."""
+"""A column's filled cells. A spelling that is often repeated is held, and parsed, once."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,7 +16,8 @@ from dps_core.records import Floats, Ints
 
 Mask = NDArray[np.bool_]
 
-_PADDING = ' \t\r\n"\u00a0\u200b\u202f\u3000\ufeff'
+_PROBE = 200
+_PADDING = ' \0\t\r\n"\u00a0\u200b\u202f\u3000\ufeff'
 
 
 class Numbers(NamedTuple):
@@ -45,15 +47,20 @@ class Column:
     def of(cls, cells: Any) -> Self:
         """From an Arrow array, or anything that can be listed."""
         array = _as_arrow(cells)
-        encoded = array.dictionary_encode()
-        distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
+        if _rarely_repeats(array):
+            distinct, codes = array, np.arange(len(array))
+        else:
+            encoded = array.dictionary_encode()
+            distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
         if pa.types.is_floating(distinct.type):
             filled = ~np.isnan(distinct.to_numpy())
         else:
             distinct = pc.utf8_trim(distinct, _PADDING)
             filled = pc.binary_length(distinct).to_numpy() > 0
+        if filled.all() and not array.null_count:
+            return cls(np.arange(len(codes)), codes.astype(np.int64, copy=False), distinct)
         rows = np.flatnonzero(np.append(filled, False)[codes])
-        return cls(rows, codes[rows], distinct)
+        return cls(rows, (np.cumsum(filled) - 1)[codes[rows]], distinct.filter(filled))
 
     @classmethod
     def stacked(cls, parts: Sequence[tuple[Ints, "Column"]]) -> Self:
@@ -95,7 +102,7 @@ class Column:
         censoring = np.zeros(len(values), np.int8)
         text, doubtful = np.zeros((2, len(values)), bool)
         if decimal.marks == {","} and self.is_text:
-            pointed = np.flatnonzero(self._matches(EITHER_WAY) & ~np.isnan(values))
+            pointed = np.flatnonzero(self._matches(EITHER_WAY) & ~np.isnan(values)).tolist()
             others = others | {i: Numeral(values[i], doubtful_mark=".") for i in pointed}
         factors = self._factors(decimal) if others else {}
         for i, numeral in others.items():
@@ -105,7 +112,10 @@ class Column:
                 factor = factors[numeral.doubtful_mark]
                 values[i] = numeral.value if factor == 1 else np.round(numeral.value * factor)
                 censoring[i], doubtful[i] = numeral.censoring, np.isnan(factor)
-        return Numbers(*(part[self.codes] for part in (values, censoring, text, doubtful)))
+        if not others:
+            none = np.zeros(len(self.codes), bool)
+            return Numbers(values[self.codes], none.astype(np.int8), none, none)
+        return Numbers._make(part[self.codes] for part in (values, censoring, text, doubtful))
 
     def is_among(self, codes: Iterable[str]) -> Mask:
         """Which cells are one of `codes`, as a number or as text in any case."""
@@ -134,7 +144,9 @@ class Column:
 
     @property
     def has_commas(self) -> bool:
-        return self.is_text and bool(pc.any(pc.match_substring(self.distinct, ",")).as_py())
+        if not (self.is_text and self._parsed[1]):
+            return False
+        return bool(pc.any(pc.match_substring(self.distinct, ",")).as_py())
 
     def _factors(self, decimal: DecimalMarks) -> dict[str, float]:
         """What a number with each doubtful mark is multiplied by; NaN if nothing settles it."""
@@ -152,10 +164,16 @@ class Column:
             values = self.distinct.to_numpy()
             infinite = np.isinf(values)
             return np.where(infinite, np.nan, values), dict.fromkeys(np.flatnonzero(infinite))
+        with suppress(pa.ArrowInvalid):  # most columns hold nothing else
+            values = self.distinct.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if np.isfinite(values).sum() == len(values):
+                return values, {}
         plain = self._matches(PLAIN)
         values = np.full(len(plain), np.nan)
         values[plain] = self.distinct.filter(plain).cast(pa.float64()).to_numpy()
-        rest = zip(np.flatnonzero(~plain), self.distinct.filter(~plain).to_pylist(), strict=True)
+        rest = zip(
+            np.flatnonzero(~plain).tolist(), self.distinct.filter(~plain).to_pylist(), strict=True
+        )
         return values, {i: parse_numeral(t) for i, t in rest if t.casefold() not in BLANK_WORDS}
 
     def _matches(self, pattern: str) -> Mask:
@@ -175,6 +193,13 @@ def cell_text(cell: object) -> str:
     if isinstance(cell, float):
         return "" if np.isnan(cell) else str(int(cell)) if cell.is_integer() else str(cell)
     return "" if cell is None else str(cell)
+
+
+def _rarely_repeats(array: pa.Array) -> bool:
+    """Whether these are measurements with so many digits that seeking repeats is wasted."""
+    if len(array) < 10 * _PROBE or array.null_count or pa.types.is_floating(array.type):
+        return False
+    return pc.sum(pc.match_substring(array[:_PROBE].unique(), ".")).as_py() > 0.8 * _PROBE
 
 
 def _as_arrow(cells: Any) -> pa.Array:

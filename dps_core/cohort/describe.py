@@ -76,7 +76,7 @@ def baseline_table(cohort: Cohort) -> pd.DataFrame:
 
 def _mean_and_sd(values: pd.Series) -> str:
     mean, sd = values.mean(), values.std()
-    scale = sd if sd > 0 else abs(mean) or 1.0
+    scale = sd if sd > 1e-6 * abs(mean) else abs(mean) or 1.0
     digits = max(0, 1 - int(np.floor(np.log10(scale))))
     text = f"{mean:,.{digits}f}" + (f" ({sd:,.{digits}f})" if len(values) > 1 else "")
     return text.replace("-", "−")

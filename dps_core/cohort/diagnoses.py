@@ -1,13 +1,14 @@
 """Each visit's diagnosis, and the order of diagnoses from least to most affected."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from dps_core.cohort.mapping import Mapping, Question
-from dps_core.cohort.names import key, listed
+from dps_core.cohort.names import key, label_key, listed
 from dps_core.cohort.numerals import BLANK_WORDS, parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.rows import Rows
@@ -47,19 +48,20 @@ def cell_labels(rows: Rows, name: str, renamed: dict[str, str]) -> tuple[Floats,
     for text in column.spellings:
         if (numeral := parse_numeral(text)) and not numeral.censoring:
             text = f"{numeral.value:.15g}"
-        texts.append(renamed.get(text.casefold(), " ".join(text.split())))
+        texts.append(
+            renamed.get(text.casefold(), unicodedata.normalize("NFC", " ".join(text.split())))
+        )
     uses: Counter[str] = Counter()
     for text, count in zip(texts, np.bincount(column.codes, minlength=len(texts)), strict=True):
         uses[text] += count
     usual: dict[str, str] = {}
     for text in sorted(uses, key=lambda text: (-uses[text], text)):
         if uses[text] and text.casefold() not in BLANK_WORDS:
-            usual.setdefault(text.casefold(), text)
+            usual.setdefault(label_key(text), text)
     labels = sorted(usual.values())
-    position = {label.casefold(): i for i, label in enumerate(labels)}
-    return np.array([position.get(t.casefold(), np.nan) for t in texts], float)[
-        column.codes
-    ], labels
+    position = {label_key(label): i for i, label in enumerate(labels)}
+    codes = np.array([position.get(label_key(text), np.nan) for text in texts], float)
+    return codes[column.codes], labels
 
 
 def diagnosis_cells(rows: Rows, mapping: Mapping) -> tuple[Floats, list[str]]:

@@ -37,6 +37,8 @@ def amend(given: Mapping, shown: Mapping, changes: Changes) -> Mapping:
         fields |= _UNDOES.get(field, {}) if value else {}
     if changes.keys() & {"diagnosis", "onset_age"}:
         fields |= {"diagnoses": None, "onset_flag": None}
+    if "markers" in changes:
+        fields["settings"] = {n: s for n, s in given.settings.items() if n in changes["markers"]}
     amended = given.changed(**fields | changes)
     taken = set(amended.role_columns) - set(given.role_columns)
     for field, other in (("markers", "covariates"), ("covariates", "markers")):

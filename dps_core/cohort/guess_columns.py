@@ -5,10 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from dps_core.cohort.derived import ingredients
 from dps_core.cohort.guess_time import time_candidates
 from dps_core.cohort.mapping import Mapping
-from dps_core.cohort.names import is_identifying, key, listed, matching
+from dps_core.cohort.names import is_identifying, key, label_key, listed, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.scales import known_scale, suspected_codes
@@ -16,6 +15,7 @@ from dps_core.cohort.visits import censoring_column
 from dps_core.cohort.wide import SUFFIX
 
 MOST_LEVELS = 12
+RESERVED = ("subject", "age", "diagnosis")  # the names of a Cohort's own columns
 
 # Past this many unknown columns, a file is a whole database, and only the known ones are read.
 _MOST_UNKNOWN = 200
@@ -28,10 +28,15 @@ def candidates(header: Collection[str], mapping: Mapping) -> list[str]:
     preset = preset_named(mapping.preset)
     excluded = {
         SUFFIX,
+        *RESERVED,
         *mapping.role_columns,
         *(rule.column for rule in (*preset.keep, *mapping.keep)),
         *map(censoring_column, header),
-        *(name for role in ("subject", "bookkeeping") for name in _named(preset, role, header)),
+        *(
+            name
+            for role in ("subject", "diagnosis", "bookkeeping")
+            for name in _named(preset, role, header)
+        ),
     }
     free = [name for name in header if name not in excluded and not is_identifying(name)]
     known = {*matching(preset.markers, free), *preset.columns_for("covariates", free)}
@@ -49,7 +54,7 @@ def _named(preset: Preset, role: str, header: Collection[str]) -> list[str]:
 
 
 def guess_columns(rows: Rows, given: Mapping) -> Mapping:
-    """`given` with its markers and covariates, and the missing codes that their values betray."""
+    """`given` with its markers and covariates."""
     preset = preset_named(given.preset)
     markers, covariates = given.markers, given.covariates
     if markers is None or covariates is None:
@@ -65,13 +70,7 @@ def guess_columns(rows: Rows, given: Mapping) -> Mapping:
                 rows.notes.append(f"Left out, as text: {listed(of_kind['text'])}.")
         if covariates is None:
             constant = {*of_kind["steady"], *of_kind["covariate"]} - set(markers)
-            derived = [
-                name
-                for name in preset.derived_covariates
-                if ingredients(name, rows.columns) and (given.age or given.baseline_age)
-                if key(name) not in chosen and name not in kinds
-            ]
-            covariates = (*(name for name in kinds if name in constant), *derived)
+            covariates = tuple(name for name in kinds if name in constant)
     return given.changed(markers=[*markers, *given.ratios], ratios=(), covariates=covariates)
 
 
@@ -125,7 +124,7 @@ def _kind(rows: Rows, name: str) -> Kind:
     varies = rows.varies(name)
     if count >= words or known_scale(name):
         return "marker" if varies or (known_scale(name) and not count) else "steady"
-    levels = len({text.casefold() for text in column.spellings})
+    levels = len(set(map(label_key, column.spellings)))
     subjects = len(np.unique(rows.subject[column.rows]))
     if not varies and levels <= min(MOST_LEVELS, max(2, subjects / 3)):
         return "covariate"

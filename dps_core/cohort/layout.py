@@ -6,11 +6,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from dps_core.cohort import wide
+from dps_core.cohort.columns import DecimalMarks
 from dps_core.cohort.mapping import COLUMN_ROLES, Mapping, Question, Shape
 from dps_core.cohort.names import find, listed, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named, recognise
 from dps_core.cohort.rows import logical_header
-from dps_core.cohort.table import Table
+from dps_core.cohort.table import HEAD_ROWS, Table
 
 
 def column_named(name: str, columns: Collection[str], field: str) -> str:
@@ -83,11 +84,18 @@ def _column_for(role: str, given: Mapping, preset: Preset, header: Collection[st
 
 def _shape(table: Table, given: Mapping, preset: Preset, subject: str) -> Shape:
     named = [_column_for(role, given, preset, table.columns) for role in ("parameter", "value")]
-    if all(named) or given.parameter or given.value:
+    if given.parameter or given.value:
+        return "measurements"
+    if all(named) and (preset.name != GENERIC or _holds_words(table, named[0])):
         return "measurements"
     if preset.name == GENERIC and subject and wide.repeated_columns(table.columns):
         other = next(name for name in table.columns if name != subject)
         ids, cells = table.read([subject, other]).columns
-        if len(np.unique(ids.codes)) > 0.9 * len(np.union1d(ids.rows, cells.rows)):
+        if len(set(ids.spellings)) > 0.9 * len(np.union1d(ids.rows, cells.rows)):
             return "subjects"
     return "visits"
+
+
+def _holds_words(table: Table, name: str) -> bool:
+    """A marker that happens to be called "test" holds numbers."""
+    return bool(table.read([name], HEAD_ROWS).columns[0].numbers(DecimalMarks()).text.any())

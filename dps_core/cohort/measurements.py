@@ -7,7 +7,7 @@ import numpy as np
 
 from dps_core.cohort.cohort import Marker
 from dps_core.cohort.columns import Mask
-from dps_core.cohort.derived import derive, ingredients
+from dps_core.cohort.derived import ingredients, ratio
 from dps_core.cohort.diagnoses import cell_labels
 from dps_core.cohort.mapping import Mapping, MarkerSettings
 from dps_core.cohort.names import find, matching
@@ -67,7 +67,7 @@ class Measurements:
     def _derived(self, name: str) -> tuple[Marker, Measured]:
         rows = self.visits.rows
         top, bottom = (self.of(part)[1] for part in ingredients(name, rows.columns))
-        values, censoring = derive(name, top, bottom, self.visits.age)
+        values, censoring = ratio(top, bottom)
         marker = self._describe(name, values)
         impossible = _impossible(marker, values)
         if impossible.any():

@@ -23,6 +23,11 @@ def key(name: str) -> str:
     return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
+def label_key(label: str) -> str:
+    """What two spellings of one category share: `Female.` is `female`."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+
+
 def find(name: str, columns: Collection[str]) -> str | None:
     """The column that `name` means: itself, or the only one that differs in case or spacing."""
     if name in columns:

@@ -14,7 +14,7 @@ from dps_core.cohort.guess_time import guess_time, time_candidates
 from dps_core.cohort.layout import guess_layout
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.measurements import Measurements, columns_behind
-from dps_core.cohort.names import find, listed
+from dps_core.cohort.names import find, label_key, listed
 from dps_core.cohort.plausible import implausible
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import Finding
@@ -123,10 +123,10 @@ class PatientColumns:
     def _levels(self, covariate: Covariate, source: str) -> Floats:
         if not source:
             return self._blank
-        labels, codes = self.measurements.level_at_entry(source)
-        position = {level.casefold(): i for i, level in enumerate(covariate.levels)}
-        known = np.array([*(position.get(label.casefold(), np.nan) for label in labels), np.nan])
-        codes = np.nan_to_num(codes, nan=-1).astype(int)
+        labels, found = self.measurements.level_at_entry(source)
+        position = {label_key(level): i for i, level in enumerate(covariate.levels)}
+        known = np.array([*(position.get(label_key(label), np.nan) for label in labels), np.nan])
+        codes = np.nan_to_num(found, nan=-1).astype(int)
         unknown = (codes >= 0) & np.isnan(known[codes])
         reason = f"must be one of {listed(covariate.levels, 12)}"
         self._fault(covariate.name, unknown, np.array([*labels, ""], object)[codes], reason)

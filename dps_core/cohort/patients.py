@@ -8,8 +8,10 @@ import pandas as pd
 
 from dps_core.cohort.assemble import censoring_table, text_column
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.measurements import columns_behind
 from dps_core.cohort.names import listed
-from dps_core.cohort.patient_rows import PatientColumns, load_patient_rows
+from dps_core.cohort.patient_rows import PatientColumns, column_of, load_patient_rows
+from dps_core.cohort.quality import warnings
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.sources import Source
 from dps_core.cohort.store import tidy_table
@@ -95,7 +97,9 @@ def read_patients(
         raise InputError("This model needs each visit's age: add an age column, or a birth date.")
     if mapping.time or mapping.date:
         rows.notes.append(describe_time(mapping))
-    visits = Visits.of(rows, Times(times.years, time_is_age), mapping)
+    sources = [column_of(marker, rows.columns) or marker.name for marker in markers]
+    measurable = columns_behind(sources, rows.columns)
+    visits = Visits.of(rows, Times(times.years, time_is_age), mapping, measurable)
     columns = PatientColumns(visits, mapping, markers, covariates, usual_ranges or {})
     measured = {marker.name: columns.marker(marker) for marker in markers}
 
@@ -112,11 +116,12 @@ def read_patients(
         source.name if isinstance(source, Cohort) else "",
         time_is_age,
     )
-    seen = ~np.isnan([marker.values for marker in measured.values()]).all(axis=0)
+    seen = np.isfinite([marker.values for marker in measured.values()]).sum(axis=0) > 0
     reasons = _reasons(visits, seen, time_is_age)
     stageable = np.flatnonzero(reasons[visits.subject] == "")
     if len(stageable) < len(visits):
         cohort = _take(cohort, stageable)
+    rows.notes += warnings([f for f in rows.findings if f.action == "row padded"], rows.lines)
     if columns.absent:
         rows.notes.append(f"Absent, so counted as blank: {listed(columns.absent, 50)}.")
     return Patients(cohort, _refused(visits, times, reasons), tuple(rows.notes))
@@ -150,7 +155,8 @@ def _refused(visits: Visits, times: Times, reasons: np.ndarray) -> pd.DataFrame:
     """A row for each visit of a refused patient, and for each row that is no visit."""
     rows = visits.rows
     lost = [f.rows for f in rows.findings if f.fault and f.action == "row dropped"]
-    others = np.concatenate([np.empty(0, int), *lost])
+    unseen = np.flatnonzero(rows.live & ~np.isin(rows.subject, visits.subject))
+    others = np.unique(np.concatenate([unseen, *lost]))
     chosen = reasons[visits.subject] != ""
     subjects = np.concatenate([visits.subject[chosen], rows.subject[others]])
     return pd.DataFrame(

@@ -49,7 +49,6 @@ class Preset(Record):
 
     markers: Patterns = ()
     covariates: Patterns = ()
-    derived_covariates: tuple[str, ...] = ()
     bookkeeping: Patterns = ()  # numbers that are not measurements
     other_markers: bool = True  # whether a column that is not listed may be guessed to be one
     other_covariates: bool = True

@@ -14,6 +14,7 @@ from dps_core.records import Ints
 Action = Literal["row dropped", "row merged", "cell blanked", "row padded"]
 
 EMPTY_ROW = "empty row"
+NO_VISIT = "neither a time nor a marker's value"
 MISSING_CODE = "missing code"
 TEXT = "text in place of a number"
 DOUBTFUL = "may have a decimal or a thousands mark"

@@ -79,5 +79,5 @@ def _wanted(header: Collection[str], mapping: Mapping) -> list[str]:
     preset = preset_named(mapping.preset)
     names = [*(mapping.markers or ()), *mapping.ratios, *(mapping.covariates or ())]
     if mapping.markers is None or mapping.covariates is None:
-        names += [*candidates(header, mapping), *preset.derived_covariates]
+        names += candidates(header, mapping)
     return [*columns_behind(names, header), *time_candidates(preset, header)]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dps_core.cohort import wide
 from dps_core.cohort.columns import Column, DecimalMarks, Mask, Numbers, decimal_marks_of
 from dps_core.cohort.mapping import EVERY_COLUMN, Filter, Mapping, Question
-from dps_core.cohort.names import find, key, listed
+from dps_core.cohort.names import find, key, label_key, listed
 from dps_core.cohort.numerals import parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import EMPTY_ROW, MISSING_CODE, Finding
@@ -74,9 +74,7 @@ class Rows:
         column, numbers = self.columns[name], self.numbers(name)
         values, worded = numbers.values, numbers.text | numbers.doubtful
         if worded.any():  # each word gets a number that no cell has
-            words = pd.factorize(np.array([text.casefold() for text in column.spellings], object))[
-                0
-            ]
+            words = pd.factorize(np.array([*map(label_key, column.spellings)], object))[0]
             values = np.where(worded, 1e200 * (1 + words[column.codes]), values)
         known = ~np.isnan(values)
         groups = (self.subject if within is None else within)[column.rows[known]]
@@ -192,7 +190,7 @@ def _spread_parameters(rows: Rows, parameter: str, value: str, label: str | None
     kind = np.array([position[key(text)] for text in kinds.spellings], int)[kinds.codes]
     of_cell = kinds.spread(kind, len(rows), -1)[values.rows]
     titles = rows.columns.pop(label) if label and label != parameter else None
-    title = titles and titles.spread(titles.texts(), len(rows), "")
+    title = titles.spread(titles.texts(), len(rows), "") if titles else None
     ordered = list(names.values())
     for i, cells in pd.Series(of_cell).groupby(of_cell).indices.items():
         name = ordered[i] if ordered[i] not in rows.columns else f"{value}_{ordered[i]}"

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from dps_core.cohort.table import HEAD_ROWS, Cells, Table, column_names, find_he
 from dps_core.cohort.text_files import Opener, text_table
 from dps_core.errors import InputError
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 _TEXT = (".csv", ".tsv", ".txt", ".tab", ".dat")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -87,7 +87,7 @@ def _file_table(path: Path, sheet: str | None) -> Table:
     if suffix == ".gz":
         return _table(PurePath(path.stem), lambda: gzip.open(path), sheet)  # type: ignore[arg-type,return-value]
     if suffix != ".zip":
-        return _table(path, partial(path.open, "rb"), sheet)
+        return _table(path, lambda: path.open("rb"), sheet)
     with zipfile.ZipFile(path) as archive:
         files = {
             entry.filename: entry
@@ -196,7 +196,9 @@ def _workbook_table(content: bytes, sheet: str | None) -> Table:
             limits.check_bytes(sum(entry.file_size for entry in archive.infolist()))
     with _damage_named(CalamineError):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     headers = {}
     for name, cells in sheets.items():
         limits.check_shape(cells.height, cells.width)

@@ -67,10 +67,13 @@ def _survey(opener: Opener) -> tuple[int, str]:
 def _encoding(sample: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-    if match is None:
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
+    if not matches:
         raise InputError("The file is not text in a known encoding. Save it as CSV in UTF-8.")
-    return match.encoding
+    # The library ranks by likeness to prose, which a table of numbers has none of.
+    return min(
+        matches, key=lambda match: ("\0" in str(match)[:9], match.encoding != "utf_8")
+    ).encoding
 
 
 def _layout(head: list[str], separator: str) -> tuple[tuple[bool, float], str, int, list[str]]:
@@ -109,7 +112,7 @@ class _Body:
 
     def fetch(self, positions: list[int], limit: int | None) -> Cells:
         names = [str(position) for position in positions]
-        schema = pa.schema([(name, pa.string()) for name in names])
+        schema = pa.schema([(name, pa.large_string()) for name in names])
         uneven: dict[int, list[str]] = {}
         batches, count, complete = [], 0, True
         for batch in self._batches(schema, uneven, positions):

@@ -1,5 +1,6 @@
 """Rows gathered into visits: repeats and complements merge, and conflicts are reported."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from dps_core.cohort.columns import Mask
 from dps_core.cohort.mapping import Mapping
-from dps_core.cohort.quality import CONFLICT, DOUBTFUL, TEXT, Finding
+from dps_core.cohort.quality import CONFLICT, DOUBTFUL, NO_VISIT, TEXT, Finding
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.times import OLDEST, Times
 from dps_core.records import Floats, Ints
@@ -34,18 +35,24 @@ class Visits:
     of_row: Ints  # each row's visit, or -1
 
     @classmethod
-    def of(cls, rows: Rows, times: Times, mapping: Mapping) -> Self:
-        years = times.years
+    def of(cls, rows: Rows, times: Times, mapping: Mapping, markers: Iterable[str]) -> Self:
+        """`markers` are the columns whose values are lost with a row that has no time."""
+        years, measured = times.years, np.zeros(len(rows), bool)
+        for name in markers:
+            measured[rows.columns[name].rows] = True
         absurd = (years > OLDEST) | (years < (0 if times.are_ages else -OLDEST))
         clock = mapping.time or "/".join(mapping.date or ()) or mapping.age or mapping.baseline_age
         reasons = {
-            f"its time cannot be worked out (see {clock})": np.isnan(years),
+            f"its time cannot be worked out (see {clock})": np.isnan(years) & measured,
             f"an impossible {'age' if times.are_ages else 'time since entry'}": absurd,
+            NO_VISIT: np.isnan(years) & ~measured,
         }
         # These rows stay in the columns, since they may hold facts about their subject.
         for reason, faulty in reasons.items():
             if (dropped := np.flatnonzero(faulty & rows.live)).size:
-                rows.findings.append(Finding("row dropped", reason, dropped, fault=True))
+                rows.findings.append(
+                    Finding("row dropped", reason, dropped, fault=reason != NO_VISIT)
+                )
         timed = np.flatnonzero(rows.live & ~np.isnan(years) & ~absurd)
         timed = timed[np.lexsort((years[timed], rows.subject[timed]))]
         subject, age = rows.subject[timed], years[timed]
@@ -82,8 +89,11 @@ class Visits:
         visit = self.of_row[self.rows.columns[name].rows]
         used = (visit >= 0) & ~np.isnan(values)
         merged = Measured(np.full(len(self), np.nan), np.zeros(len(self), np.int8))
-        visit, values, sides = visit[used], values[used], sides[used]
+        if not used.all():
+            visit, values, sides = visit[used], values[used], sides[used]
         merged.values[visit], merged.censoring[visit] = values, sides
+        if np.count_nonzero(~np.isnan(merged.values)) == len(values):  # no visit has two
+            return merged
         differs = ~np.isclose(merged.values[visit], values, rtol=1e-9, atol=0)
         differs |= merged.censoring[visit] != sides
         if differs.any():

@@ -55,6 +55,7 @@ def test_text_as_people_save_it(read, way):
     ("encoding", "name"),
     [
         *((code, name) for code in ("utf-8", "cp1252") for name in ("Größe", "Mémoire", "µL")),
+        ("utf-8", "score≥5"),
         ("cp1251", "Объём"),
         ("utf-16", "海馬の体積"),
     ],
@@ -187,3 +188,10 @@ def test_limits(tmp_path, monkeypatch, name, limit, value, cause):
 def test_pasted_cells_stay_as_typed():
     cells = read_cells(b"Age\tMMSE\n070\t27,5\n\n71\t\n", "pasted.txt")
     assert cells.to_dict("list") == {"Age": ["070", "71"], "MMSE": ["27,5", ""]}
+
+
+def test_a_long_column_of_distinct_numbers_with_gaps(read):
+    table = tidy(600).assign(volume=lambda t: t["volume"] + t.index / 1e5)
+    table.loc[[7, 2000], "volume"] = None
+    table = table.drop(columns="diagnosis")
+    assert_frame_equal(read(table).cohort.visits, table)

@@ -83,7 +83,7 @@ def test_a_form_typed_by_hand():
 
 def test_the_studys_own_file_and_a_cohort_give_the_same(write):
     path = write(adnimerge(6))
-    cohort = read_cohort(path, markers="Hippocampus/ICV,ABETA,MMSE", covariates="RHPNM,PTGENDER")
+    cohort = read_cohort(path, markers="Hippocampus/ICV,ABETA,MMSE", covariates="APOE4,PTGENDER")
     for source in (path, cohort):
         found = read_patients(source, cohort.markers, cohort.covariates, cohort.diagnoses)
         assert_frame_equal(found.cohort.visits, cohort.visits)
@@ -138,3 +138,9 @@ def test_batches_cover_each_time_once_with_its_own_visits():
 def test_extreme_is_not_impossible(usual, possible, impossible):
     found = implausible(Marker(name="x"), usual, np.array([*possible, *impossible], float))
     assert found.tolist() == [False] * len(possible) + [True] * len(impossible)
+
+
+def test_an_enrolment_row_gives_its_facts_and_refuses_nobody(write):
+    found = patients(write("subject,age,MMSE,sex\na,,,F\na,70,20,\nb,,,M\n"))
+    assert found.cohort.visits[["subject", "sex"]].to_numpy().tolist() == [["a", "F"]]
+    assert found.refused[["subject", "reason"]].to_numpy().tolist() == [["b", NO_VALUES]]

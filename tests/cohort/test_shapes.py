@@ -126,3 +126,13 @@ def test_a_date_in_three_columns_is_not_an_offset(read):
 def test_a_frame_indexed_by_subject_and_time():
     indexed = TABLE.rename(columns={"subject": "ID", "age": "TIME"}).set_index(["ID", "TIME"])
     assert_frame_equal(read_cohort(indexed).visits, TABLE)
+
+
+def test_markers_called_test_and_score_do_not_make_a_table_long(read):
+    table = TABLE.rename(columns={"MMSE": "score", "volume": "test"})
+    assert read(table).cohort.marker_names == ["score", "test"]
+
+
+def test_an_age_that_the_dates_replace_is_no_covariate(read):
+    text = "id,age,dob,date,x\n1,70,1950-01-01,2020-07-02,1\n1,70,,2021-07-02,2\n"
+    assert ages(read(text + "2,80,1940-01-01,2020-01-01,3\n")) == [70.5, 71.5, 80]

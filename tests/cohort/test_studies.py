@@ -49,12 +49,6 @@ def test_each_papers_columns_are_one_choice(write):
     assert dot.visits["ADAS11"].tolist() == ADNI["ADAS11_bl"].tolist()
 
 
-def test_the_normalised_hippocampus_is_1_for_a_healthy_one(read):
-    text = "RID,AGE,Years_bl,CDRSB,Hippocampus,ICV\n1,75,0,1,7646,1550000\n1,75,1,2,7000,1550000\n"
-    reading = read(text + "2,75,0,1,3823,1550000\n")
-    assert column(reading, "RHPNM") == pytest.approx([1, 1, 0.5], abs=0.001)
-
-
 @given(
     st.sampled_from(["RID", "PTID"]),
     st.sampled_from(["Years_bl", "Month_bl", "Month", "M", "VISCODE", "EXAMDATE"]),

@@ -217,3 +217,9 @@ def test_a_wrong_option_is_named(write, tmp_path, monkeypatch, dps, options, cau
     code, said = dps("convert", write(TABLE), "-o", "tidy.csv", *options)
     assert (code, cause in said) == (2, True), said
     assert not (tmp_path / "tidy.csv").exists()
+
+
+def test_spellings_of_a_category_are_one(read):
+    text = "id,age,x,sex\n1,70,1,Female\n1,71,2,female.\n2,70,3,Male\n3,70,−4,Female\n"
+    cohort = read(text).cohort
+    assert (cohort.covariates[0].levels, cohort.visits["x"][3]) == (("Female", "Male"), -4)

@@ -88,7 +88,7 @@ def _measurements() -> html.Section:
         {"field": "name", "headerName": "Column", "minWidth": 150, "pinned": "left"},
         {"field": "role", "headerName": "Role"},
         {"field": "found", "headerName": "Values found", "minWidth": 170},
-        {"field": "label", "headerName": "Label", "minWidth": 170, **editable},
+        {"field": "label", "headerName": "Label", "minWidth": 190, **editable},
         {"field": "unit", "headerName": "Unit", "minWidth": 80, **editable},
         {"field": "lower", "headerName": "Floor", **number},
         {"field": "upper", "headerName": "Ceiling", **number},
