@@ -14,6 +14,7 @@ _PUBLIC_NAMES = {
     "bootstrap_dps": "dps.bootstrap",
     "simulate_dps_cohort": "dps.demo",
     "fit_dot": "dot.fit",
+    "bootstrap_dot": "dot.fit",
     "simulate_dot_cohort": "dot.demo",
     "load_model": "model_file",
     "validate": "evaluation.validation",

@@ -46,7 +46,7 @@ def findings_of(model: DpsModel, panel: Panel, scores: Floats) -> Iterator[str]:
                 "curve and its place in the order mean little."
             )
         elif marker.worsens and (curve.a > 0) != (marker.worsens == "up"):
-            yield f"{marker.name} improves as the score rises. Check the data and the diagnoses' order."
+            yield f"{marker.name} improves as the score rises, against its usual direction."
         elif not low <= curve.c <= high:
             outside.append(marker.name)
     if outside:

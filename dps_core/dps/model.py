@@ -64,6 +64,12 @@ class DpsModel(ProgressionModel):
         """The markers and subjects of its own `cohort` that the model was fitted to."""
         return DpsOptions.model_validate(self.provenance.options).select(cohort)[0]
 
+    def account(self) -> list[str]:
+        if not self.bootstrap:
+            return super().account()
+        kept, failed = len(self.bootstrap.replicates), self.bootstrap.failed
+        return [*super().account(), f"Bootstrap: {kept} replicates kept, {failed} failed."]
+
     def staging(self, cohort: Cohort) -> Staging:
         return Staging(self.unpacked, self.calibration, self.estimates.design.panel(cohort))
 

@@ -88,7 +88,7 @@ def score_subjects(
     back: Adjoints,
     out: Scores,
 ) -> None:
-    """`constants[k, n]` is the log of the t density's constant for n values, and its slope by DOF."""
+    """`constants[k, n]` is the t density's log constant for n values, and its slope by DOF."""
     for i, subject in enumerate(subjects):
         mean, root = placement.mean[subject], placement.root[subject]
         factorise(series, subject, parameters.markers, work.factor)

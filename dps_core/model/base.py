@@ -15,6 +15,7 @@ from dps_core.files import write_atomically
 from dps_core.model.evidence import Evidence
 from dps_core.model.provenance import Convergence, Provenance
 from dps_core.model.summary import CohortSummary
+from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Record
 
 FORMAT_VERSION: Final = 1
@@ -72,6 +73,14 @@ class ProgressionModel(Record, ABC):
         if self.why_not_for_staging:
             raise InputError(f"This model cannot stage patients. {self.why_not_for_staging}")
 
+    def account(self) -> list[str]:
+        """How the fit went, a sentence at a time."""
+        left_out = [f"Left out: {n:,} {why}." for why, n in self.provenance.exclusions.items()]
+        told = [*left_out, self.convergence.verdict, *self.findings, *self.provenance.warnings]
+        if self.why_not_for_staging:
+            told.append(f"This model cannot stage patients. {self.refusal or ''}".strip())
+        return told
+
     def read(self, visits: Visits) -> Patients:
         """Patients' visits, checked against what this model was fitted to."""
         if isinstance(visits, Patients):
@@ -91,13 +100,18 @@ class ProgressionModel(Record, ABC):
         patients = self.read(visits)
         return patients.with_refused(self.score_visits(patients.cohort))
 
-    def forecast(self, visits: Visits, at: str | Path | pd.DataFrame) -> pd.DataFrame:
+    def forecast(
+        self, visits: Visits, at: str | Path | pd.DataFrame, *, progress: Progress = silent
+    ) -> pd.DataFrame:
         """One row for each row of `at`: each marker's median and 90% prediction interval."""
         self.require_fit_for_staging()
         patients, times = self.read(visits), read_times(at)
         levels = list(SUFFIXES.values())
         quantiles = np.full((len(times), len(self.markers), len(levels)), np.nan)
+        done = 0
         for cohort, rows in patients.batches(times):
+            progress(done / len(times), "Forecasting")
+            done += len(rows)
             measured = self.paths(cohort, times.iloc[rows]).measured
             quantiles[rows] = quantiles_of(measured, levels)
         columns = [name + suffix for name in self.marker_names for suffix in SUFFIXES]

@@ -28,6 +28,10 @@ class Provenance(Record):
     seed: int
     exclusions: dict[str, int]
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return (f"This model is {SIMULATED_LABEL}.",) if self.simulated else ()
+
     @classmethod
     def of(cls, cohort: Cohort, options: dict[str, JsonValue], seed: int) -> Self:
         return cls(
