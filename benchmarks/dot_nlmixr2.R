@@ -3,22 +3,23 @@ suppressMessages(library(nlmixr2))
 rxode2::setRxThreads(1)
 files <- commandArgs(trailingOnly = TRUE)
 
+# The onset's parameters are in units of 5%: on their own scale, the optimiser stalls at the start.
 model <- function() {
   ini({
-    onset <- log(16)
+    onset <- 0.1
     acceleration <- log(0.05)
     placebo <- log(0.36)
     fast_rate <- log(0.4)
-    by_score <- -0.09
-    by_adas <- -0.01
+    by_score <- -1.8
+    by_adas <- -0.2
     by_mmse <- -0.5
-    eta_onset ~ 0.0004
+    eta_onset ~ 0.16
     eta_acceleration ~ 0.36
     eta_placebo ~ 0.36
     residual_sd <- 0.45
   })
   model({
-    dot <- exp(onset + by_score * log_score + by_adas * log_adas + eta_onset)
+    dot <- 16 * exp(0.05 * (onset + by_score * log_score + by_adas * log_adas + eta_onset))
     alpha <- exp(acceleration + by_mmse * log_mmse + eta_acceleration)
     pl <- exp(placebo + eta_placebo)
     speed <- exp(fast_rate)
@@ -36,14 +37,17 @@ data <- read.csv(files[1])
 seconds <- system.time(fit <- nlmixr2(model, data, "focei", foceiControl(print = 0)))[["elapsed"]]
 print(fit$time)
 theta <- fit$theta
+spreads <- unname(sqrt(diag(fit$omega)))
 result <- c(
-  exp(theta[c("onset", "acceleration", "placebo", "fast_rate")]),
+  onset = 16 * exp(0.05 * theta[["onset"]]),
+  exp(theta[c("acceleration", "placebo", "fast_rate")]),
   theta["residual_sd"],
-  setNames(sqrt(diag(fit$omega)), c("onset_sd", "acceleration_sd", "placebo_sd")),
-  setNames(
-    theta[c("by_score", "by_adas", "by_mmse")],
-    c("CDRSB on onset", "ADAS11 on onset", "MMSE on acceleration")
-  ),
+  onset_sd = 0.05 * spreads[1],
+  acceleration_sd = spreads[2],
+  placebo_sd = spreads[3],
+  "CDRSB on onset" = 0.05 * theta[["by_score"]],
+  "ADAS11 on onset" = 0.05 * theta[["by_adas"]],
+  "MMSE on acceleration" = theta[["by_mmse"]],
   whole_call = seconds,
   optimisation_and_covariance = sum(fit$time[c("optimize", "covariance")])
 )

@@ -30,18 +30,18 @@ def layout(model_id: str) -> Any:
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dot-model", data=model_id),
         dmc.Stack(show_blocks(verdict(results.model)), gap="xs"),
-        job_panel("dot-classes", "dot_classes", model_id=model_id),
-        job_panel("dot-bootstrap", "dot_bootstrap", model_id=model_id),
-        dmc.Group(buttons) if (buttons := offers(results, entry)) else None,
         dmc.SegmentedControl(id="dot-section", data=sections, value="course", fullWidth=True),  # type: ignore[arg-type]
         html.Div(biomarker_pickers(results, entry), id="dot-pickers", hidden=True),
         dcc.Loading(
-            dmc.Stack(id="dot-blocks", gap="lg", mih=300),
+            dmc.Stack(id="dot-blocks", gap="lg", mih=80),
             target_components={"dot-blocks": "children"},
             delay_show=400,
             custom_spinner=dmc.Loader(),
             overlay_style={"visibility": "visible", "opacity": 0.4},
         ),
+        job_panel("dot-classes", "dot_classes", model_id=model_id),
+        job_panel("dot-bootstrap", "dot_bootstrap", model_id=model_id),
+        dmc.Group(buttons) if (buttons := offers(results, entry)) else None,
     )
 
 

@@ -20,11 +20,11 @@ _LEAVING = np.array([0, 0, 0.05, 0.06, 0.08, 0.2, 0.6])  # the chance to leave b
 _DEMENTIA_SCORE = 3.75
 
 _MARKERS = (
-    Marker(name="CDRSB", label="CDR sum of boxes", lower=0, upper=18, worsens="up"),
-    Marker(name="ADAS11", label="ADAS-Cog 11", lower=0, upper=70, worsens="up"),
-    Marker(name="MMSE", label="MMSE", lower=0, upper=30, worsens="down"),
-    Marker(name="FAQ", label="FAQ", lower=0, upper=30, worsens="up"),
-    Marker(name="RHPNM", label="Hippocampal volume over that expected", worsens="down"),
+    Marker(name="CDRSB", label="CDR-SOB", unit="points", lower=0, upper=18, worsens="up"),
+    Marker(name="ADAS11", label="ADAS-Cog 11", unit="points", lower=0, upper=70, worsens="up"),
+    Marker(name="MMSE", label="MMSE", unit="points", lower=0, upper=30, worsens="down"),
+    Marker(name="FAQ", label="FAQ", unit="points", lower=0, upper=30, worsens="up"),
+    Marker(name="RHPNM", label="Normalised hippocampus", worsens="down"),
 )
 _COVARIATES = (
     Covariate(name="sex", levels=("female", "male")),

@@ -25,6 +25,7 @@ PENALTY_SD = 3.0
 Orders = tuple[int, int, int]
 ROUGH: Orders = (3, 3, 4)
 _ORDER_STIFFNESS = 400.0
+_LEAST_BLUR, _BLUR_A_PATIENT = 0.2, 5e-4
 
 
 class Subjects(NamedTuple):
@@ -157,6 +158,7 @@ class Likelihood:
             self.start,
             curvature=curvature,
             tolerance=tolerance,
+            blur=max(_LEAST_BLUR, _BLUR_A_PATIENT * len(self.terms)),
             max_iterations=200,
             progress=progress,
         )

@@ -23,7 +23,7 @@ _TRIES = 8
 _FIRST_ONSETS = np.array([0.0, -0.6, 0.6, -1.2, 1.2, -2.0, 2.0, -3.0])
 _STEPS = np.array([1.0, 1.25, 1.7, 0.8, 0.55, 0.3, 0.1, 0.02])
 _SMALLEST_GAIN = 1e-5
-_MAX_ROUNDS = 40
+_MAX_ROUNDS, _MAX_SHORTENINGS = 60, 2
 _PROBE, _PROBE_ROUNDS, _MAX_SKEW, _TURN = 2.2, 2, 0.8, 2.0
 
 
@@ -34,7 +34,7 @@ def find_mode(work: Floats, scores: Floats, typical: Floats, slow: bool, frame: 
     for k in range(_TRIES):
         work[Z * LANES + k] = _FIRST_ONSETS[k]
         work[(Z + 1) * LANES + k] = work[(Z + 2) * LANES + k] = 0.0
-    peak = -np.inf
+    peak, shortened = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
         evaluate_around(work, _TRIES, scores, typical, slow)
         best = 0
@@ -42,8 +42,12 @@ def find_mode(work: Floats, scores: Floats, typical: Floats, slow: bool, frame: 
             if work[LOG_LIKELIHOOD * LANES + k] > work[LOG_LIKELIHOOD * LANES + best]:
                 best = k
         if not work[LOG_LIKELIHOOD * LANES + best] > peak:
-            break
-        peak = work[LOG_LIKELIHOOD * LANES + best]
+            if shortened == _MAX_SHORTENINGS:
+                break
+            shortened += 1
+            _shorten_steps(work, frame)
+            continue
+        peak, shortened = work[LOG_LIKELIHOOD * LANES + best], 0
         _take_frame(work, best, typical, frame)
         if _propose_steps(work, best, typical, frame) < _SMALLEST_GAIN:
             break
@@ -80,6 +84,15 @@ def _propose_steps(work: Floats, lane: int, typical: Floats, frame: Floats) -> f
     for k in range(_TRIES):
         _set_lane(work, k, frame, _STEPS[k] * u0, _STEPS[k] * u1, _STEPS[k] * u2)
     return 0.5 * (u0 * u0 + u1 * u1 + u2 * u2)
+
+
+@inline
+def _shorten_steps(work: Floats, frame: Floats) -> None:
+    """From a plateau, where scores of 0 all fit, even a short step can go over the edge."""
+    for axis in range(3):
+        for k in range(_TRIES):
+            step = work[(Z + axis) * LANES + k] - frame[_PEAK, axis]
+            work[(Z + axis) * LANES + k] = frame[_PEAK, axis] + _STEPS[-1] * step
 
 
 @kernel

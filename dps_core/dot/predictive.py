@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from dps_core.dot.bins import FEWEST_IN_BIN, bins_of
 from dps_core.dot.individuals import Individuals
 from dps_core.dot.likelihood import ROUGH
 from dps_core.dot.population import draw_people, people_of
@@ -22,8 +23,6 @@ MAX_CHECKED = 2000
 
 PERCENTILES = (5, 50, 95)
 CLASSES = ("Fast", "Slow")
-_BIN_WIDTHS = (1 / 52, 1 / 26, 1 / 12, 0.25, 0.5, 1, 2, 5, 10)
-_MOST_BINS, _FEWEST_IN_BIN = 9, 10
 
 
 class Checked:
@@ -100,13 +99,11 @@ def visual_check(individuals: Individuals, seed: int, by_class: bool) -> pd.Data
     """By group, time and percentile: the observed score, and its range over the simulations."""
     checked = Checked(individuals, seed)
     scores = np.column_stack([checked.observed, checked.simulated(SIMULATIONS)])
-    longest = np.quantile(checked.years, 0.99)
-    width = next((each for each in _BIN_WIDTHS if longest / each <= _MOST_BINS), longest)
-    bins, rows = np.round(checked.years / width), []
+    bins, rows = bins_of(checked.years), []
     for by, group, members in _groups(checked, scores, by_class):
         for place in np.unique(bins):
             inside = members[checked.owners] & (bins == place)[:, np.newaxis]
-            if inside[:, 0].sum() >= _FEWEST_IN_BIN and inside[:, 1:].any():
+            if inside[:, 0].sum() >= FEWEST_IN_BIN and inside[:, 1:].any():
                 where = {"by": by, "group": group, "years": checked.years[inside[:, 0]].mean()}
                 rows += [where | each for each in _percentiles(scores, inside)]
     columns = ["by", "group", "years", "percentile", "observed", "low", "median", "high"]

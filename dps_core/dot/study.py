@@ -88,7 +88,12 @@ class Study:
 
     def steps(self, covariates: list[str]) -> list[str]:
         """What was done to the data, for a model with these covariates."""
-        steps, gaps = list(self.log), self.observed[covariates].isna().sum()
+        scale, gaps = self.scale, self.observed[covariates].isna().sum()
+        steps = [
+            f"The score is {scale.name}, from {scale.best:g} (best) to {scale.worst:g} (worst), "
+            f"in steps of {scale.step:.3g}.",
+            *self.log,
+        ]
         if self.normalisation and HIPPOCAMPAL_RATIO in covariates:
             steps.append(self.normalisation.description)
         return steps + [
@@ -147,10 +152,10 @@ def prepare(cohort: Cohort, options: DotOptions) -> Study:
 
 
 def default_score(cohort: Cohort) -> Marker | None:
-    """CDR-SOB, else the only marker, else the only bounded one."""
+    """CDR-SOB, ADAS-Cog or MMSE; else the only bounded marker, or the only one of all."""
     bounded = [each for each in cohort.markers if None not in (each.lower, each.upper)]
-    papers = [each for each in cohort.markers if papers_name(each.name) == SCORE]
-    return next((each[0] for each in (papers, cohort.markers, bounded) if len(each) == 1), None)
+    usual = [[m for m in bounded if papers_name(m.name) == n] for n in (SCORE, "ADAS11", "MMSE")]
+    return next((each[0] for each in (*usual, bounded, cohort.markers) if len(each) == 1), None)
 
 
 def _score_marker(cohort: Cohort, name: str | None) -> Marker:

@@ -14,7 +14,6 @@ from dps_core.records import Floats
 MAX_DRAWN = 700
 """Patients. More than this hide each other, so a figure shows a random sample."""
 
-_FEWEST_IN_BIN, _BINS = 10, 14
 _DECILE = 1.2816
 
 
@@ -38,15 +37,6 @@ def scored_by(other: ProgressionModel, cohort: Cohort, patients: pd.DataFrame) -
     """As `synchronised`, for another model's score, of as many patients as are drawn."""
     sample = cohort.where(cohort.visits["subject"].isin(drawn(patients)["subject"]))
     return synchronised(other.stage(sample), patients, other.score_column)
-
-
-def running_median(times: pd.Series, values: pd.Series) -> pd.DataFrame:
-    """The median `value` and mean `time` in equally wide bins that are well filled."""
-    low, high = times.quantile([0.005, 0.995])
-    bins = np.round((times - low) / ((high - low) or 1.0) * _BINS)
-    groups = pd.DataFrame({"time": times, "value": values}).groupby(bins)
-    medians = groups.agg({"time": "mean", "value": "median"})
-    return medians[groups.size() >= _FEWEST_IN_BIN]
 
 
 def typical_courses(model: DotModel, years: Floats) -> pd.DataFrame:

@@ -61,10 +61,10 @@ class Results:
 
     def course(self) -> list[Block]:
         if not self.model.has_onsets:
-            return [words.NO_ONSETS, tables.estimates_table(self.model)]
+            return [words.NO_ONSETS, *tables.estimates_tables(self.model)]
         cohort = self.cohort()
         chart = timelines.course_chart(self.model, cohort and cohort.visits, self.table("patients"))
-        return [words.ONSET, chart, tables.estimates_table(self.model)]
+        return [words.ONSET, chart, *tables.estimates_tables(self.model)]
 
     def classes(self) -> list[Block]:
         model = self.model
@@ -82,7 +82,7 @@ class Results:
         model = self.model
         if not model.has_onsets:
             return [words.NO_ONSETS]
-        searched: list[Block] = [tables.search_table(model)] if model.search else []
+        searched: list[Block] = [*tables.search_tables(model)] if model.search else []
         if not model.has_classes:
             return [*searched, words.NO_CLASSES]
         patients = self.table("patients")
@@ -92,7 +92,9 @@ class Results:
         terms, effects = self.table("gam_terms"), self.table("gam_effects")
         steps, chances = self.table("gam_steps"), self.table("gam_chances")
         if terms is None or effects is None or steps is None or chances is None:
-            return []
+            return [
+                Notice("The GAMs of slow against fast take further fits, which have not finished.")
+            ]
         mild = classes.mild_patients(patients)
         if terms.empty:
             return [
@@ -140,6 +142,5 @@ class Results:
         ]
 
     def methods(self) -> list[Block]:
-        steps = self.model.data_steps or ("Every subject was used, and nothing was imputed.",)
-        log = Table("Data steps", pd.DataFrame({"Step": steps}))
+        log = Table("Data steps", pd.DataFrame({"Step": self.model.data_steps}))
         return [*words.methods(self.model), log, *cohort_blocks(self.model)]

@@ -5,9 +5,9 @@ import pandas as pd
 import plotly.graph_objects as go
 from scipy.special import ndtri
 
+from dps_core.dot.bins import running_median
 from dps_core.dot.model import DotModel
 from dps_core.dot.predictive import MAX_CHECKED, PERCENTILES, SIMULATIONS
-from dps_core.dot.timelines import running_median
 from dps_core.figures import theme
 from dps_core.figures.dot import traces
 from dps_core.figures.numbers import number
@@ -55,7 +55,7 @@ def residuals_chart(model: DotModel, residuals: pd.DataFrame) -> Chart:
         if x:
             _scatter(figure, index, model, shown, x, shown[y])
             line = [shown[x].min(), shown[x].max()], [0, 0]
-            median = running_median(residuals[x], residuals[y]).T.to_numpy()
+            median = running_median(residuals[x], residuals[y])
             figure.add_trace(traces.curve(*median, "Median", showlegend=index == 0, **panel))
         else:
             levels, line = (np.arange(200) + 0.5) / 200, ([-3, 3], [-3, 3])

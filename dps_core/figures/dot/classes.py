@@ -103,7 +103,7 @@ def gam_blocks(kind: str, terms: pd.DataFrame, effects: pd.DataFrame) -> list[Bl
     rows = {
         "Covariate": terms["covariate"],
         "Form": terms["form"],
-        "Patients": terms["patients"],
+        "Patients": terms["patients"].map("{:,}".format),
         "Fall in deviance": terms["deviance"].map(lambda value: number(value, 1)),
         "p": terms["p_value"].map(p_value),
     }

@@ -9,30 +9,40 @@ from dps_core.figures.numbers import interval, number, p_value, percent
 from dps_core.figures.sections import Table
 
 
-def estimates_table(model: DotModel) -> Table:
+def estimates_tables(model: DotModel) -> list[Table]:
     table = estimates(model)
-    rows = []
-    for name, row in table.iterrows():
-        is_effect = name == row["symbol"]
-        cells = {
-            "Parameter": f"{name}: {row['meaning']}" if is_effect else row["meaning"],
-            "Symbol": "" if is_effect else row["symbol"],
-            "Estimate": number(row["estimate"]) if pd.notna(row["estimate"]) else row["status"],
-            "Standard error": FIXED if row["status"] == FIXED else number(row["se"]),
-            "90% interval": interval(row["low"], row["high"]),
-        }
-        if model.bootstrap:
-            cells["Bootstrap 90% interval"] = interval(row["bootstrap_low"], row["bootstrap_high"])
-        rows.append(cells)
+    is_effect = table.index.isin([effect.name for effect in model.population.effects])
+    own, effects = table[~is_effect], table[is_effect]
     caption = (
-        "The onset, the acceleration and the probability are those of a patient at the reference "
-        "values that the covariates' rows name. Covariates act on the logarithm of DOT and of α, "
-        "and on the logit of the probability. A lower DOT is an earlier onset."
-    )
+        "The onset, the acceleration and the probability are those of a patient whose covariates "
+        "are at the reference values in the next table."
+    ) * len(effects[:1])
     if model.bootstrap:
         done = model.bootstrap.replicates - model.bootstrap.failed
         caption += f" {done} of {model.bootstrap.replicates} bootstrap replicates converged."
-    return Table("Estimates", pd.DataFrame(rows), caption)
+    named = {"Parameter": own["meaning"], "Symbol": own["symbol"]}
+    tables = [Table("Estimates", _with_numbers(model, named, own), caption)]
+    if len(effects):
+        named = {"Effect": effects["symbol"], "Form": effects["meaning"]}
+        caption = (
+            "Covariates act on the logarithms of DOT and α, and on the logit of P(slow). So a "
+            "negative effect means an earlier onset, less acceleration, or less chance of being "
+            "a slow progressor."
+        )
+        tables.append(Table("Effects of covariates", _with_numbers(model, named, effects), caption))
+    return tables
+
+
+def _with_numbers(model: DotModel, named: dict[str, pd.Series], rows: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "Estimate": rows["estimate"].map(number).where(rows["estimate"].notna(), rows["status"]),
+        "Standard error": rows["se"].map(number).mask(rows["status"] == FIXED, FIXED),
+        "90% interval": list(map(interval, rows["low"], rows["high"])),
+    }
+    if model.bootstrap:
+        ends = rows["bootstrap_low"], rows["bootstrap_high"]
+        columns["Bootstrap 90% interval"] = list(map(interval, *ends))
+    return pd.DataFrame(named | columns)
 
 
 def statistics_table(model: DotModel, shrinkage: pd.DataFrame | None) -> Table:
@@ -61,23 +71,28 @@ def statistics_table(model: DotModel, shrinkage: pd.DataFrame | None) -> Table:
     return Table("Fit statistics", pd.DataFrame(rows.items(), columns=["Item", "Value"]), caption)
 
 
-def search_table(model: DotModel) -> Table:
-    outcomes = {"add": ("", "added"), "remove": ("stays", "removed")}
-    rows = [
+def search_tables(model: DotModel) -> list[Table]:
+    outcomes = {"add": ("not added", "added"), "remove": ("stays", "removed")}
+    rows = pd.DataFrame(
         {
-            "Step": step.step,
+            "Step": str(step.step),
             "Tried": f"{step.action} {step.covariate} on {TARGETS[step.target]}",
             "OFV": number(step.ofv, 1),
             "Change": number(step.change, 1),
-            "df": step.degrees_of_freedom,
+            "df": str(step.degrees_of_freedom),
             "p": p_value(step.p_value),
             "Outcome": outcomes[step.action][step.accepted],
         }
         for step in model.search
-    ]
-    caption = (
-        "Each step adds the most significant covariate, if p < 0.001; then those that have lost "
-        "that significance are removed. Every candidate is screened by its score test at every "
-        "step, and the table lists the best, which were refitted."
     )
-    return Table("Covariate search", pd.DataFrame(rows), caption)
+    best = (
+        "Each step adds the most significant covariate, while p < 0.001. Then the least "
+        "significant is removed, if it has lost that significance."
+    )
+    every = (
+        "Every candidate is screened by its score test at every step, and the best are refitted."
+    )
+    return [
+        Table("Covariate search", rows.drop_duplicates("Step"), best),
+        Table("Every model that the search fitted", rows, every),
+    ]

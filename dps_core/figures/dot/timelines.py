@@ -5,6 +5,7 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.dot import timelines
+from dps_core.dot.bins import running_median
 from dps_core.dot.model import DotModel
 from dps_core.figures import theme
 from dps_core.figures.dot import traces
@@ -26,7 +27,7 @@ def course_chart(
     years = np.linspace(min(earliest, 0), latest, 120)
     typical = timelines.typical_courses(model, years)
     figure = new_figure(
-        height=460, xaxis_title=SINCE_ONSET, yaxis_title=plain(score.title), legend=_LEGEND
+        height=460, xaxis_title=SINCE_ONSET, yaxis_title=plain(score.title), legend_itemwidth=40
     )
     caption = "The typical course of a patient with the reference covariates and no placebo effect."
     if visits is not None and patients is not None:
@@ -65,17 +66,19 @@ def biomarker_chart(
             figure.add_trace(traces.patient_lines(shown[rows], time, name, colour, **look))
         for name, colour, rows in traces.classes(everyone["slow"], model.has_classes):
             if rows.any():
-                median = timelines.running_median(everyone[time][rows], everyone["value"][rows])
+                median = running_median(everyone[time][rows], everyone["value"][rows])
                 dark = {FAST: "#8a3c00", SLOW: "#00446b"}[colour]
                 label = f"Median, {name.lower()}"
-                figure.add_trace(traces.curve(*median.T.to_numpy(), label, dark, width=3, **look))
+                figure.add_trace(traces.curve(*median, label, dark, width=3, **look))
     spans = [_span(everyone[time]) for time in ("since_entry", "since_onset")]
     caption = (
         f"The same visits on two clocks. They span {number(spans[0], 1)} years since entry, and "
         f"{number(spans[1], 1)} years since onset. {_sample(patients)}"
     )
     name = f"biomarker-{cohort.markers.index(marker) + 1}"
-    return Chart(name, f"{marker.label or marker.name} on two clocks", figure, caption)
+    return Chart(
+        name, f"{marker.label or marker.name}, since entry and since onset", figure, caption
+    )
 
 
 def dps_chart(
@@ -87,8 +90,8 @@ def dps_chart(
     )
     for name, colour, rows in traces.classes(visits["slow"], model.has_classes):
         figure.add_trace(traces.patient_lines(visits[rows], "since_onset", name, colour))
-    median = timelines.running_median(visits["since_onset"], visits["value"])
-    figure.add_trace(traces.curve(*median.T.to_numpy(), "Median", theme.INK, width=3))
+    median = running_median(visits["since_onset"], visits["value"])
+    figure.add_trace(traces.curve(*median, "Median", theme.INK, width=3))
     correlation = visits["since_onset"].rank().corr(visits["value"].rank())
     caption = (
         "Each line is a patient as both models see them: the score says how far the disease has "
