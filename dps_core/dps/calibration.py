@@ -51,9 +51,9 @@ class Calibrator:
         self.group = cohort.diagnoses[0] if has_group else None
         self.reference = normal if has_group else np.diff(owner, prepend=-1) != 0
 
-    def __call__(self, scores: Floats, rates: Floats, counts: Floats) -> Calibration:
+    def __call__(self, scores: Floats, rates: Floats, counts: Ints) -> Calibration:
         """From each visit's score, and each subject's rate and number of times in the sample."""
-        repeats = counts[self.owner].astype(int)
+        repeats = counts[self.owner]
         reference = np.repeat(scores[self.reference], repeats[self.reference])
         if not len(reference):
             raise ArithmeticError("No subject of the reference group has a score.")

@@ -57,13 +57,8 @@ class Scratch(NamedTuple):
     def sized(cls, series: Series, markers: int) -> Self:
         longest = np.diff(series.begins).max(initial=1)
         most = np.diff(series.begins[series.of_subject]).max(initial=1)
-        return cls(
-            np.zeros((LATENTS, LANES)),
-            *np.zeros((3, LANES)),
-            np.zeros((markers, longest, longest)),
-            *np.zeros((3, most, LANES)),
-            np.zeros((markers, LANES)),
-        )
+        shapes = [(LATENTS, LANES), *[LANES] * 3, (markers, longest, longest)]
+        return cls(*map(np.zeros, [*shapes, *[(most, LANES)] * 3, (markers, LANES)]))
 
 
 @inline

@@ -67,12 +67,8 @@ class Adjoints(NamedTuple):
     @classmethod
     def sized(cls, work: Scratch) -> Self:
         longest = work.factor.shape[1]
-        return cls(
-            *np.zeros((4, LANES)),
-            np.zeros((longest, LANES)),
-            np.zeros((longest, longest)),
-            moving_scratch(),
-        )
+        arrays = [*np.zeros((4, LANES)), np.zeros((longest, LANES)), np.zeros((longest, longest))]
+        return cls._make([*arrays, moving_scratch()])
 
 
 @in_place

@@ -36,9 +36,9 @@ class DpsOptions(Record):
         chosen = [each for each in cohort.covariates if each.name in self.covariates]
         covariates: tuple[Covariate, ...] = tuple(c for c in chosen if _varies(cohort, c.name))
         notes = [
-            f"{each.name} is left out: it is empty, or the same for everyone."
-            for each in (*wanted, *chosen)
-            if each not in (*markers, *covariates)
+            f"{name} is left out: it is empty, or the same for everyone."
+            for name in [m.name for m in wanted if m not in markers]
+            + [c.name for c in chosen if c not in covariates]
         ]
         if not markers:
             raise InputError("No marker has two different values among the subjects to be fitted.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Final, Literal
+from typing import ClassVar, Final, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,7 @@ FORMAT_VERSION: Final = 1
 INTERVAL = (0.05, 0.95)
 SUFFIXES = {"": 0.5, "_low": INTERVAL[0], "_high": INTERVAL[1]}
 
-Visits = str | Path | pd.DataFrame | Cohort | Patients
+Visits: TypeAlias = str | Path | pd.DataFrame | Cohort | Patients
 
 
 @dataclass(frozen=True)
