@@ -16,7 +16,7 @@ from dps_core.dps.identifiability import check_identifiability
 from dps_core.dps.marginal import MarginalLikelihood, climb, first_guess
 from dps_core.dps.model import DpsModel
 from dps_core.dps.paper import PaperFit
-from dps_core.dps.paper_cohort import PaperCohort
+from dps_core.dps.paper_cohort import PaperCohort, with_curves_judged
 from dps_core.dps.parameters import Layout
 from dps_core.dps.posterior import posterior
 from dps_core.dps.selection import DpsOptions, Method
@@ -53,6 +53,8 @@ def fit_dps(
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"The option {first['loc'][0]} is not valid: {first['msg']}.") from None
+    if seed < 0:
+        raise InputError("The seed must not be negative.")
     share = 0.1 if bootstrap else 1.0
     model = _fit(cohort, options, seed, portion(progress, 0, share))
     if bootstrap:
@@ -86,9 +88,9 @@ def _fit(whole: Cohort, options: DpsOptions, seed: int, progress: Progress) -> D
     scores = scores_at(by_visit, panel.time)
     convergence = Convergence(converged=top.converged, trace=top.trace)
     if paper:
-        convergence = Convergence(converged=paper.converged and top.converged, trace=paper.trace)
+        convergence = Convergence(converged=paper.converged, trace=paper.trace)
     else:
-        calibration = calibrator(scores, lines[:, 1], once)
+        calibration = calibrator.with_errors(calibrator(scores, lines[:, 1], once), scores)
         curves = calibrated_curves(layout, vector, calibration)
 
     provenance = Provenance.of(whole, options.model_dump(mode="json"), seed)
@@ -114,7 +116,8 @@ def _fit(whole: Cohort, options: DpsOptions, seed: int, progress: Progress) -> D
     )
     notes += check_identifiability(cohort).marker_messages
     findings = (*notes, *findings_of(model, panel, calibration.scores(scores)))
-    return model.model_copy(update={"findings": findings})
+    model = model.model_copy(update={"findings": findings})
+    return with_curves_judged(model, has_prior=top.converged) if paper else model
 
 
 def _standardising(paper: PaperFit, scale: Calibration) -> Calibration:

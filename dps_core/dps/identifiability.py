@@ -1,16 +1,22 @@
-"""The paper's two conditions on the data (its section 3.4), and its filter on subjects."""
+"""What the data can identify: the paper's conditions (its section 3.4) and its filter on subjects
+before a fit, and the curves that least squares drove to a limit after one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
+from dps_core.dps.curves import Curve
 from dps_core.errors import InputError
 
 TIMES_FOR_A_CURVE = 4
 TIMES_FOR_A_LINE = 2
 SHORT_FOLLOW_UP = "visits of subjects with no marker measured at two times"
+
+_LEAST_SEEN = 0.1  # of a curve's height, within the observed scores
+_NARROWEST_RISE = 0.02  # of the observed scores, from 12% to 88% of a curve's height
 
 
 @dataclass(frozen=True)
@@ -71,6 +77,37 @@ def with_at_least(cohort: Cohort, at_least: Mapping[str, int]) -> Cohort:
         reason = f"visits of subjects with fewer than {count} values of {name}"
         cohort = cohort.where(keep, reason)
     return cohort
+
+
+def has_run_off(curve: Curve, observed: tuple[float, float]) -> bool:
+    """Whether the observed scores hold only a sliver of the sigmoid: an exponential, or a line."""
+    return bool(np.ptp(curve.abnormality(np.array(observed))) / 2 < _LEAST_SEEN)
+
+
+def is_step(curve: Curve, observed: tuple[float, float]) -> bool:
+    return 4 / curve.b < _NARROWEST_RISE * (observed[1] - observed[0])
+
+
+def run_off_finding(curves: Mapping[str, Curve], observed: tuple[float, float]) -> str | None:
+    names = [name for name, curve in curves.items() if has_run_off(curve, observed)]
+    if not names:
+        return None
+    return (
+        f"The paper's method found no sigmoid for {', '.join(names)}: a plateau ran off without "
+        "bound. Such a curve describes the observed scores, but its height, its inflection point "
+        "and its place in the order are arbitrary. The marginal method keeps curves finite."
+    )
+
+
+def step_refusal(curves: Mapping[str, Curve], observed: tuple[float, float]) -> str | None:
+    names = [name for name, curve in curves.items() if is_step(curve, observed)]
+    if not names:
+        return None
+    return (
+        f"The paper's method collapsed into a step for {', '.join(names)}. Subjects' scores crowd "
+        "around a step to fit its noise, so they cannot be trusted. Use the marginal method, or "
+        "fit without such markers."
+    )
 
 
 def _times_measured(cohort: Cohort) -> pd.DataFrame:

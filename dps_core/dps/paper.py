@@ -5,27 +5,35 @@
 Everything here is on plain arrays. Subject i has the rows `offsets[i]:offsets[i + 1]` of `ages`
 (visits) and `values` (visits, markers; NaN where missing; on the scale that is modelled). The
 score's origin, unit and direction are arbitrary: the caller calibrates them (lines 17–19).
+
+The paper stops after 15 rounds. Alternation then still creeps, for hundreds of rounds, along a
+valley in which the score is bent and the curves make up for it. Later rounds therefore start
+from lines that are carried on in their last direction (Nesterov's momentum).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dps_core.dps.curves import Curve, logistic
+from dps_core.dps.curves import Curve
 from dps_core.dps.paper_kernels import line_systems, refine_curve, refine_lines
+from dps_core.model.diagnosis import logistic
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Ints
 
 PAPER_ROUNDS = 15
 MAX_ROUNDS = 1000
-GAIN_TOLERANCE = 1e-5
-"""After the paper's 15 rounds, stop when one gains less log-likelihood than this a value."""
+GAIN_TOLERANCE = 2e-6
+"""Stop when `_WINDOW` rounds together gain less log-likelihood than this a value."""
 
 UNPLACED_ERROR = 3.0
 """A subject is not placed if a score's standard error is over this many interquartile ranges."""
 
+_WINDOW = 5
+_RUNAWAY_HEIGHT = 30.0  # in the marker's SDs
 _MIN_SIGMA = 1e-3  # in the marker's SDs: one that is fitted exactly would take all the weight
 _MIN_SLOPE = 1e-9
 
@@ -68,41 +76,85 @@ class _Visits:
         return np.add.reduceat(terms, self.offsets[:-1])
 
 
+@dataclass(frozen=True)
+class _Round:
+    rows: Floats
+    variances: Floats
+    lines: Floats
+    objective: float
+
+
 def fit_paper(
     offsets: Ints,
     ages: Floats,
     values: Floats,
     *,
-    curves: Sequence[Curve] | None = None,
     max_rounds: int = MAX_ROUNDS,
     progress: Progress = silent,
 ) -> PaperFit:
-    """Lines 1–16. `curves` from a similar cohort replace the linear initialisation."""
+    """Lines 1–16."""
     centres, units = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
     units[units == 0] = 1.0
     visits = _Visits(offsets, ages, (values - centres) / units)
     freedom = degrees_of_freedom(visits.seen.sum(axis=0), len(offsets) - 1)
-    if curves is None:
-        rows, lines = _linear_start(visits, freedom)
-    else:
-        rows = _in_units(_rows(curves), -centres / units, 1 / units)
-        lines = _search_lines(visits, rows, np.ones(len(rows)))
-
     trace: list[float] = []
-    converged = False
-    while not converged and len(trace) < max_rounds:
-        progress(len(trace) / (len(trace) + PAPER_ROUNDS), f"Fitting, round {len(trace) + 1}")
-        variances = _variances(_refine_curves(visits, lines, rows), freedom)
-        refine_lines(*visits.arrays, rows, 1 / variances, lines)
-        trace.append(-0.5 * float(freedom @ (np.log(variances) + 1)))
-        converged = (
-            len(trace) >= PAPER_ROUNDS and trace[-1] - trace[-2] < GAIN_TOLERANCE * freedom.sum()
-        )
+    for last in islice(_rounds(visits, freedom), max_rounds):
+        trace.append(last.objective)
+        progress(len(trace) / (len(trace) + 2 * PAPER_ROUNDS), f"Fitting, round {len(trace)}")
+        if converged := _settled(trace, freedom):
+            break
+    curves = tuple(_curve(row) for row in _in_units(last.rows, centres, units))
+    sigmas = np.sqrt(last.variances) * units
+    subjects = place_subjects(offsets, ages, values, curves, sigmas)
+    return PaperFit(curves, sigmas, subjects, tuple(trace), converged)
 
-    fitted = tuple(_curve(row) for row in _in_units(rows, centres, units))
-    sigmas = np.sqrt(variances) * units
-    subjects = place_subjects(offsets, ages, values, fitted, sigmas)
-    return PaperFit(fitted, sigmas, subjects, tuple(trace), converged)
+
+def _settled(trace: Sequence[float], freedom: Floats) -> bool:
+    if len(trace) < PAPER_ROUNDS:
+        return False
+    return bool(trace[-1] - trace[-1 - _WINDOW] < GAIN_TOLERANCE * freedom.sum())
+
+
+def _rounds(visits: _Visits, freedom: Floats) -> Iterator[_Round]:
+    rows, lines = _linear_start(visits, freedom)
+    for _ in range(PAPER_ROUNDS):
+        last, before = _round(visits, freedom, rows, lines), lines
+        rows, lines = last.rows, last.lines
+        yield last
+    run = PAPER_ROUNDS
+    for number in count():
+        rows = last.rows if number % _WINDOW else _restarted(visits, last)
+        ahead = last.lines + run / (run + 3) * (last.lines - before)
+        found, run = _round(visits, freedom, rows, ahead), run + 1
+        if not found.objective >= last.objective:
+            found, run = _round(visits, freedom, rows, last.lines), 1
+        last, before = found, last.lines
+        yield last
+
+
+def _round(visits: _Visits, freedom: Floats, rows: Floats, lines: Floats) -> _Round:
+    """Lines 3–9."""
+    rows, lines, scores = rows.copy(), lines.copy(), visits.scores(lines)
+    squares = [
+        refine_curve(scores[seen], visits.values[seen, k], rows[k])
+        for k, seen in enumerate(visits.seen.T)
+    ]
+    variances = _variances(np.array(squares), freedom)
+    weighted_squares = refine_lines(*visits.arrays, rows, 1 / variances, lines)
+    return _Round(
+        rows, variances, lines, -0.5 * float(freedom @ np.log(variances) + weighted_squares)
+    )
+
+
+def _restarted(visits: _Visits, last: _Round) -> Floats:
+    """A curve whose plateau has run off has no gradient to lead it back, so it is tried anew."""
+    rows, scores = last.rows.copy(), visits.scores(last.lines)
+    for k in np.flatnonzero(np.abs(rows[:, 0]) > _RUNAWAY_HEIGHT):
+        points = scores[visits.seen[:, k]], visits.values[visits.seen[:, k], k]
+        fresh = _first_curve(*points)
+        if refine_curve(*points, fresh) < refine_curve(*points, rows[k]):
+            rows[k] = fresh
+    return rows
 
 
 def place_subjects(
@@ -128,10 +180,9 @@ def fit_sigmoid(scores: Floats, values: Floats) -> Curve:
     scores, values = scores[seen], values[seen]
     centre, unit = values.mean(), values.std() or 1.0
     standard = (values - centre) / unit
-    slope, intercept = _straight_lines(scores, standard[:, None], np.ones((len(scores), 1), bool))
-    row = _tangent_curves(scores, slope, intercept)
-    refine_curve(scores, standard, row[0])
-    return _curve(_in_units(row, centre, unit)[0])
+    row = _first_curve(scores, standard)
+    refine_curve(scores, standard, row)
+    return _curve(_in_units(row[None], centre, unit)[0])
 
 
 def degrees_of_freedom(counts: Ints, subjects: int) -> Floats:
@@ -143,14 +194,9 @@ def _variances(squares: Floats, freedom: Floats) -> Floats:
     return np.maximum(squares / freedom, _MIN_SIGMA**2)
 
 
-def _refine_curves(visits: _Visits, lines: Floats, rows: Floats) -> Floats:
-    scores = visits.scores(lines)
-    return np.array(
-        [
-            refine_curve(scores[seen], visits.values[seen, k], rows[k])
-            for k, seen in enumerate(visits.seen.T)
-        ]
-    )
+def _first_curve(scores: Floats, values: Floats) -> Floats:
+    line = _straight_lines(scores, values[:, None], np.ones((len(scores), 1), bool))
+    return _tangent_curves(scores, *line)[0]
 
 
 def _linear_start(visits: _Visits, freedom: Floats) -> tuple[Floats, Floats]:

@@ -9,10 +9,17 @@ import pandas as pd
 from dps_core.cohort.cohort import Cohort
 from dps_core.dps.calibration import Calibration, Calibrator
 from dps_core.dps.curves import Curve
+from dps_core.dps.identifiability import run_off_finding, step_refusal
+from dps_core.dps.model import DpsModel
 from dps_core.dps.paper import PaperFit, Placement, fit_paper, place_subjects
 from dps_core.errors import InputError
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Ints
+
+_NO_PRIOR = (
+    "No population of starts and rates fits the curves of the paper's method, and staging needs "
+    "one. Use the marginal method."
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class PaperCohort:
                 "The paper's method cannot place any subject: the data do not support a "
                 "progression model, or the follow-up is too short. Try the marginal method."
             )
-        start, rate, placed = np.zeros((3, len(counts)))
+        (start, rate), placed = np.zeros((2, len(counts))), np.zeros(len(counts), bool)
         start[chosen], rate[chosen] = fit.subjects.start, fit.subjects.rate
         placed[chosen] = ~fit.subjects.unplaced
         owner = calibrator.owner
@@ -61,3 +68,16 @@ class PaperCohort:
             for curve, log in zip(fit.curves, self.logs, strict=True)
         )
         return fit, calibration, curves
+
+
+def with_curves_judged(model: DpsModel, has_prior: bool) -> DpsModel:
+    """`model`, saying which curves least squares drove to a limit. A step forbids staging."""
+    curves = dict(zip(model.marker_names, model.curves, strict=True))
+    run_off = run_off_finding(curves, model.cohort.usual_scores)
+    refusal = model.refusal or step_refusal(curves, model.cohort.usual_scores)
+    return model.model_copy(
+        update={
+            "findings": (run_off, *model.findings) if run_off else model.findings,
+            "refusal": refusal or (None if has_prior else _NO_PRIOR),
+        }
+    )

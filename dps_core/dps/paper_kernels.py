@@ -8,8 +8,8 @@ as MINPACK does, so that their steps do not depend on units.
 import math
 
 import numpy as np
-from numba import njit
 
+from dps_core.model.fastmath import kernel
 from dps_core.records import Floats, Ints
 
 _TOLERANCE = 1e-8  # stop when a step gains less than this share of the sum of squares
@@ -18,8 +18,6 @@ _FIRST_DAMPING = 1e-3
 _MIN_DAMPING = 1e-10
 _MAX_DAMPING = 1e10
 _TINY = 1e-100
-
-kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
 @kernel
@@ -113,7 +111,7 @@ def _line_system(
 @kernel
 def _refine_line(
     years: Floats, values: Floats, curves: Floats, weights: Floats, start: float, rate: float
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     here = _line_system(years, values, curves, weights, start, rate)
     damping, scale0, scale1 = _FIRST_DAMPING, _TINY, _TINY
     for _ in range(_MAX_STEPS):
@@ -131,19 +129,22 @@ def _refine_line(
             damping *= 5
         if abs(best - there[0]) <= _TOLERANCE * best or damping > _MAX_DAMPING:
             break
-    return start, rate
+    return start, rate, here[0]
 
 
 @kernel
 def refine_lines(
     offsets: Ints, years: Floats, values: Floats, curves: Floats, weights: Floats, lines: Floats
-) -> None:
-    """Line 8: move each row (start, rate) of `lines` to that subject's least squares."""
+) -> float:
+    """Line 8: move each row (start, rate) of `lines` to its least squares. Gives their sum."""
+    total = 0.0
     for i in range(len(lines)):
         own = slice(offsets[i], offsets[i + 1])
-        lines[i, 0], lines[i, 1] = _refine_line(
+        lines[i, 0], lines[i, 1], squares = _refine_line(
             years[own], values[own], curves, weights, lines[i, 0], lines[i, 1]
         )
+        total += squares
+    return total
 
 
 @kernel

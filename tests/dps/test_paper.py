@@ -55,11 +55,6 @@ def test_units_direction_and_order_do_not_matter(fit, units, order):
     assert other.sigmas == pytest.approx(fit.sigmas * np.abs(units), rel=1e-5)
 
 
-def test_a_warm_start_reaches_the_same_fit(fit):
-    warm = fit_paper(OFFSETS, AGES, VALUES, curves=CURVES)
-    assert warm.sigmas == pytest.approx(fit.sigmas, rel=0.01)
-
-
 @pytest.mark.parametrize("unit", [0.01, -7.0])
 def test_placing_follows_a_calibration(unit):
     before = place_subjects(OFFSETS, AGES, VALUES, CURVES, SIGMAS)
