@@ -7,6 +7,7 @@ import pandas as pd
 
 from dps_core.cohort import diagnoses, quality
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.conventions import conventions_of
 from dps_core.cohort.derived import ingredients
 from dps_core.cohort.guess_columns import MOST_LEVELS, RESERVED, guess_codes
 from dps_core.cohort.layout import column_named
@@ -18,8 +19,13 @@ from dps_core.cohort.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits import Measured, Visits
 from dps_core.records import Floats
 
+_COARSE_UNITS = ("months", "years")  # day −99 may well be a screening visit
+_FEWEST_CONFLICTS = 20  # rows, for a time that is wrong and not a few slips
 
-def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
+
+def assemble(
+    rows: Rows, mapping: Mapping, name: str, needs_markers: bool = True
+) -> tuple[Cohort, Mapping]:
     """The cohort, and the mapping with what only the values could tell."""
     mapping = _with_checked_names(rows, mapping)
     times = _times(rows, mapping)
@@ -29,7 +35,9 @@ def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
     markers = _markers(measurements, mapping.markers or ())
     covariates = _covariates(measurements, mapping.covariates or ())
     _require_numbers(rows, mapping)
-    _require_markers(visits, mapping, markers)
+    _require_distinct_times(visits, mapping)
+    if not markers:
+        _without_markers(rows, mapping, refuse=needs_markers)
     order, diagnosis = _diagnoses(visits, mapping, [values for values, _ in markers.values()])
 
     table = {"subject": text_column(_ids(rows, mapping), visits.subject), "age": visits.age}
@@ -46,6 +54,7 @@ def assemble(rows: Rows, mapping: Mapping, name: str) -> tuple[Cohort, Mapping]:
         times.are_ages,
         quality.exclusions(rows.findings),
         (*rows.notes, *quality.warnings(rows.findings, rows.lines)),
+        conventions_of(mapping),
     )
     return cohort, mapping.changed(diagnoses=order)
 
@@ -85,7 +94,8 @@ def _with_checked_names(rows: Rows, mapping: Mapping) -> Mapping:
     mapping = mapping.changed(
         markers=markers, covariates=[c for c in covariates if c not in markers]
     )
-    return guess_codes(rows, mapping, dict.fromkeys(columns_behind(markers, rows.columns)))
+    coded = [*markers, *covariates, *[mapping.time or ""] * (mapping.time_unit in _COARSE_UNITS)]
+    return guess_codes(rows, mapping, dict.fromkeys(columns_behind(coded, rows.columns)))
 
 
 def _times(rows: Rows, mapping: Mapping) -> Times:
@@ -93,6 +103,8 @@ def _times(rows: Rows, mapping: Mapping) -> Times:
     if mapping.time or mapping.date:
         rows.notes.append(describe_time(mapping))
         return times
+    if "age" not in (mapping.age or mapping.baseline_age or "").lower():
+        rows.notes.append(describe_time(mapping))
     first = pd.Series(times.years).groupby(rows.subject).min()
     if (first.abs() < 0.25).mean() > 0.5:
         rows.notes.append("Ages start at 0, so they are taken for years since entry.")
@@ -175,26 +187,28 @@ def _require_numbers(rows: Rows, mapping: Mapping) -> None:
             )
 
 
-def _require_markers(visits: Visits, mapping: Mapping, markers: dict[Marker, Measured]) -> None:
+def _require_distinct_times(visits: Visits, mapping: Mapping) -> None:
     conflicts = [f for f in visits.rows.findings if f.reason == quality.CONFLICT]
-    subjects = len(np.unique(visits.subject))
-    if conflicts and len(visits) == subjects:
+    if not conflicts:
+        return
+    count = len(np.unique(np.concatenate([finding.rows for finding in conflicts])))
+    most = count >= _FEWEST_CONFLICTS and 2 * count > np.count_nonzero(visits.of_row >= 0)
+    if most or len(visits) == len(np.unique(visits.subject)):
         lines = listed(visits.rows.lines[conflicts[0].rows], 4)
         raise Question(
-            f"All of a subject's rows have the same time, yet {conflicts[0].column} differs "
-            f"(lines {lines}). {describe_time(mapping)} Which column is the time?",
+            f"Rows of one subject have the same time, yet {conflicts[0].column} differs "
+            f"(lines {lines}). {describe_time(mapping)} If they are two kinds of row, filter one "
+            "out. If not, which column is the time?",
             "time",
         )
-    if not markers:
-        tried = (
-            f"{listed(mapping.markers)}: empty or constant"
-            if mapping.markers
-            else "none is numeric"
-        )
-        raise Question(
-            f"No column can be a marker ({tried}), so the data do not support a progression model.",
-            "markers",
-        )
+
+
+def _without_markers(rows: Rows, mapping: Mapping, *, refuse: bool) -> None:
+    why = f"{listed(mapping.markers)}: empty or constant" if mapping.markers else "none is numeric"
+    problem = f"No column can be a marker ({why}), so the data do not support a progression model."
+    if refuse:
+        raise Question(problem, "markers")
+    rows.notes.append(problem)
 
 
 def _diagnoses(visits: Visits, mapping: Mapping, markers: list[Floats]) -> tuple[list[str], object]:

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import pandas as pd
 
+from dps_core.cohort.mapping import Mapping
 from dps_core.records import Record
 
 SIMULATED_PREFIX = "SIM-"
@@ -60,6 +61,7 @@ class Cohort:
     time_is_age: bool = True  # False when `age` only counts years since entry
     exclusions: dict[str, int] = field(default_factory=dict)  # a count for each reason
     notes: tuple[str, ...] = ()  # for the user and the model file, so free of patient data
+    conventions: Mapping | None = None  # of the study's files, for reading its patients
 
     @property
     def marker_names(self) -> list[str]:

@@ -101,7 +101,7 @@ class Column:
         values = values.copy()
         censoring = np.zeros(len(values), np.int8)
         text, doubtful = np.zeros((2, len(values)), bool)
-        if decimal.marks == {","} and self.is_text:
+        if self._doubts_points(decimal):
             pointed = np.flatnonzero(self._matches(EITHER_WAY) & ~np.isnan(values)).tolist()
             others = others | {i: Numeral(values[i], doubtful_mark=".") for i in pointed}
         factors = self._factors(decimal) if others else {}
@@ -143,16 +143,34 @@ class Column:
         return frozenset(marks - {""})
 
     @property
-    def has_commas(self) -> bool:
-        if not (self.is_text and self._parsed[1]):
+    def doubts_the_point(self) -> bool:
+        """Whether any spelling suggests that the file's decimal mark may be a comma."""
+        if not self.is_text:
             return False
-        return bool(pc.any(pc.match_substring(self.distinct, ",")).as_py())
+        return self._points_may_group or any(
+            numeral and "," in (numeral.decimal_mark, numeral.doubtful_mark)
+            for numeral in self._parsed[1].values()
+        )
+
+    @cached_property
+    def _points_may_group(self) -> bool:
+        """Whether values are 987 and 1.234, with none between that would show a decimal point."""
+        values = np.abs(self._parsed[0])
+        if (values >= 1000).any() or not ((values >= 100).any() and (values < 10).any()):
+            return False
+        pointed = self._matches(r"\.") & ~np.isnan(values)
+        apart = values[pointed].max(initial=0) < values[~pointed & ~np.isnan(values)].max(initial=0)
+        return bool(pointed.any() and apart and self._matches(EITHER_WAY)[pointed].all())
+
+    def _doubts_points(self, decimal: DecimalMarks) -> bool:
+        unproven = not decimal.marks
+        return self.is_text and (decimal.marks == {","} or (unproven and self._points_may_group))
 
     def _factors(self, decimal: DecimalMarks) -> dict[str, float]:
         """What a number with each doubtful mark is multiplied by; NaN if nothing settles it."""
         marks = decimal.marks if decimal.stated else self.decimal_marks or decimal.marks
         comma = {frozenset(","): 1.0, frozenset("."): 1000.0}.get(marks, np.nan)
-        if decimal.marks != {","}:
+        if not self._doubts_points(decimal):
             return {"": 1.0, ",": comma, ".": 1.0}
         grouped = any(numeral and numeral.grouped for numeral in self._parsed[1].values())
         return {"": 1.0, ",": comma, ".": 1000.0 if decimal.stated or grouped else np.nan}
@@ -183,7 +201,7 @@ class Column:
 def decimal_marks_of(columns: Sequence[Column], stated: str | None) -> DecimalMarks:
     if stated:
         return DecimalMarks(frozenset(stated), stated=True)
-    if not any(column.has_commas for column in columns):
+    if not any(column.doubts_the_point for column in columns):
         return DecimalMarks()
     return DecimalMarks(frozenset().union(*(column.decimal_marks for column in columns)))
 

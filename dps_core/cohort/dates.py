@@ -16,13 +16,16 @@ _EITHER_ORDER = re.compile(rf"(\d\d?)[-/. ]+(\d\d?)(?:[-/. ]+(\d{{4}})|[/.](\d\d
 _SPELLINGS = [
     re.compile(pattern + _CLOCK)
     for pattern in (
-        r"(?P<y>\d{4})[-/. ](?P<m>\d\d?|[a-z]{3,9})(?:[-/. ](?P<d>\d\d?))?",
+        r"(?P<y>\d{4})[-/. ](?P<m>\d\d?|[a-z]{3,9})[-/. ](?P<d>\d\d?)",
+        r"(?P<y>\d{4})[-/ ](?P<m>\d\d?|[a-z]{3,9})",
         r"(?P<y>(?:19|20)\d\d)(?:(?P<m>\d\d)(?P<d>\d\d))?",
         r"(?P<d>\d\d?)(?:st|nd|rd|th)?[-/. ]*(?P<m>[a-z]{3,9})[-/., ]*(?P<y>\d{4}|\d\d)",
         r"(?P<m>[a-z]{3,9})[-/. ]+(?P<d>\d\d?)(?:st|nd|rd|th)?[-/., ]+(?P<y>\d{4}|\d\d)",
         r"(?P<m>\d\d?|[a-z]{3,9})[-/. ]+(?P<y>\d{4})",
     )
 ]
+_YEAR_POINT_MONTH = re.compile(r"\d{4}\.(0[1-9]|1[0-2])")
+_DECIMAL_YEAR = re.compile(r"((?:19|20)\d\d)[.,](\d+)")
 _SERIAL = re.compile(r"\d{4,5}(\.\d+)?")
 _SPREADSHEET_EPOCH = date(1899, 12, 30).toordinal()
 _MID_MONTH, _MID_YEAR = 15, (7, 1)
@@ -52,7 +55,10 @@ def date_order(columns: Sequence[Column], stated: DateOrder | None) -> DateOrder
 
 def day_numbers(column: Column, order: DateOrder) -> Floats:
     """Each cell as a count of days; NaN where it is not a date."""
-    days = [_day_number(text.lower(), order) for text in column.spellings]
+    texts = column.spellings
+    if all(map(_YEAR_POINT_MONTH.fullmatch, texts)):  # and so no decimal years
+        texts = [text.replace(".", "-") for text in texts]
+    days = [_day_number(text.lower(), order) for text in texts]
     return np.array(days, float)[column.codes]
 
 
@@ -78,6 +84,8 @@ def _day_number(text: str, order: DateOrder) -> float:
             if not month:
                 return _ordinal(year, *_MID_YEAR)
             return _ordinal(year, _month(month), int(day or _MID_MONTH))
+    if parts := _DECIMAL_YEAR.fullmatch(text):
+        return _ordinal(int(parts[1]), 1, 1) + 365.25 * float(f"0.{parts[2]}")
     return _SPREADSHEET_EPOCH + float(text) if _SERIAL.fullmatch(text) else np.nan
 
 

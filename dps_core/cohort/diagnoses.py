@@ -12,6 +12,7 @@ from dps_core.cohort.names import key, label_key, listed
 from dps_core.cohort.numerals import BLANK_WORDS, parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.rows import Rows
+from dps_core.cohort.times import OLDEST
 from dps_core.cohort.visits import Visits
 from dps_core.records import Floats
 
@@ -19,7 +20,7 @@ BEFORE_ONSET, AFTER_ONSET = "Not diagnosed", "Diagnosed"
 MOST_DIAGNOSES = 20
 
 _STAGES = (
-    "cn|nl|n|nc|cu|hc|ctl|ctrl|normal(cognition|control)?|(healthy)?controls?|healthy"
+    "cn|nl|n|nd|nc|cu|hc|ctl|ctrl|normal(cognition|control)?|(healthy)?controls?|healthy"
     "|cognitively(normal|unimpaired)|unimpaired|nondemented|nodementia|notdiagnosed",
     "smc|scd|sci|subjective.*",
     "impaired,?notmci|preclinical",
@@ -32,6 +33,7 @@ _STAGES = (
     "moderate(ad|dementia)?",
     "severe(ad|dementia)?",
 )
+_BLANK_LABELS = BLANK_WORDS - {"nd"}  # "not done" for a test, but "not demented" for a person
 _TRANSITION = re.compile(r"(.+?)\s*(?:\sto\s|->|→)\s*(.+)", re.IGNORECASE)
 
 
@@ -56,7 +58,7 @@ def cell_labels(rows: Rows, name: str, renamed: dict[str, str]) -> tuple[Floats,
         uses[text] += count
     usual: dict[str, str] = {}
     for text in sorted(uses, key=lambda text: (-uses[text], text)):
-        if uses[text] and text.casefold() not in BLANK_WORDS:
+        if uses[text] and text.casefold() not in _BLANK_LABELS:
             usual.setdefault(label_key(text), text)
     labels = sorted(usual.values())
     position = {label_key(label): i for i, label in enumerate(labels)}
@@ -98,7 +100,10 @@ def _from_onset(visits: Visits, mapping: Mapping) -> Floats:
 
     name = str(mapping.onset_age)
     visits.rows.blank_codes(name, mapping)
-    onset = of_subjects(name, visits.cell_numbers(name)[0])
+    ages = visits.cell_numbers(name)[0]
+    impossible = (ages <= 0) | (ages > OLDEST)
+    visits.rows.report_cells(name, impossible, "an impossible age")
+    onset = of_subjects(name, np.where(impossible, np.nan, ages))
     if not mapping.onset_flag:
         return (visits.age >= onset - 1e-3).astype(float)
     visits.rows.blank_codes(mapping.onset_flag, mapping)
@@ -158,4 +163,9 @@ def same_diagnosis(label: str, diagnoses: Sequence[str]) -> str | None:
     alike = [other for other in diagnoses if other.casefold() == label.casefold()]
     if not alike and (stage := stage_of(label)) is not None:
         alike = [other for other in diagnoses if stage_of(other) == stage]
+        alike = [other for other in alike if _is_parkinsons(other) == _is_parkinsons(label)]
     return alike[0] if len(alike) == 1 else None
+
+
+def _is_parkinsons(label: str) -> bool:
+    return key(label).startswith(("pd", "parkinson"))

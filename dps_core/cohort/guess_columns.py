@@ -1,16 +1,18 @@
 """Which columns are markers and which are covariates."""
 
+import re
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from dps_core.cohort.guess_time import time_candidates
-from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.mapping import Mapping, Question
 from dps_core.cohort.names import is_identifying, key, label_key, listed, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.scales import known_scale, suspected_codes
+from dps_core.cohort.times import read_times_of
 from dps_core.cohort.visits import censoring_column
 from dps_core.cohort.wide import SUFFIX
 
@@ -19,8 +21,12 @@ RESERVED = ("subject", "age", "diagnosis")  # the names of a Cohort's own column
 
 # Past this many unknown columns, a file is a whole database, and only the known ones are read.
 _MOST_UNKNOWN = 200
+_SLIPS = 0.05  # of subjects may have two values of a fact, by mistake
+_FEWEST_STEPS = 10
+_LIKE_A_TIME = re.compile("age|time|year|yr|month|week|day|duration|follow|^fu|^t\\d*$")
 
-Kind = Literal["marker", "steady", "covariate", "text", "other"]
+Kind = Literal["marker", "steady", "covariate", "text", "clock", "other"]
+_WHY_LEFT_OUT = {"text": "text", "clock": "another measure of time"}
 
 
 def candidates(header: Collection[str], mapping: Mapping) -> list[str]:
@@ -35,7 +41,7 @@ def candidates(header: Collection[str], mapping: Mapping) -> list[str]:
         *(
             name
             for role in ("subject", "diagnosis", "bookkeeping")
-            for name in _named(preset, role, header)
+            for name in preset.named_for(role, header)
         ),
     }
     free = [name for name in header if name not in excluded and not is_identifying(name)]
@@ -47,12 +53,6 @@ def candidates(header: Collection[str], mapping: Mapping) -> list[str]:
     return [name for name in free if name in known]
 
 
-def _named(preset: Preset, role: str, header: Collection[str]) -> list[str]:
-    # A preset's last resort for the subject may be any column.
-    patterns = [pattern for pattern in getattr(preset, role) if pattern != ".*"]
-    return matching([*patterns, *getattr(preset_named(GENERIC), role)], header)
-
-
 def guess_columns(rows: Rows, given: Mapping) -> Mapping:
     """`given` with its markers and covariates."""
     preset = preset_named(given.preset)
@@ -62,12 +62,13 @@ def guess_columns(rows: Rows, given: Mapping) -> Mapping:
         kinds = _kinds(rows, given, preset)
         of_kind = {
             kind: [name for name in kinds if kinds[name] == kind and key(name) not in chosen]
-            for kind in ("marker", "steady", "covariate", "text")
+            for kind in get_args(Kind)
         }
         if markers is None:
             markers = tuple(of_kind["marker"] or of_kind["steady"])
-            if of_kind["text"]:
-                rows.notes.append(f"Left out, as text: {listed(of_kind['text'])}.")
+            for kind, why in _WHY_LEFT_OUT.items():
+                if of_kind[kind]:
+                    rows.notes.append(f"Left out, as {why}: {listed(of_kind[kind])}.")
         if covariates is None:
             constant = {*of_kind["steady"], *of_kind["covariate"]} - set(markers)
             covariates = tuple(name for name in kinds if name in constant)
@@ -104,16 +105,36 @@ def _kinds(rows: Rows, mapping: Mapping, preset: Preset) -> dict[str, Kind]:
             kind = "covariate"
         elif name in clocks:
             kind = "covariate" if kind == "steady" and "age" in key(name) else "other"
+            kind = "clock" if kind == "other" and preset.name == GENERIC else kind
         elif name in listed_markers and kind == "steady" and not rows.parameters:
             kind = "marker"
         elif kind == "marker" and name not in listed_markers and not preset.other_markers:
             kind = "other"
+        elif kind == "marker" and name not in listed_markers and _is_a_clock(rows, mapping, name):
+            kind = "clock"
         kinds[name] = kind
     return kinds
 
 
+def _is_a_clock(rows: Rows, mapping: Mapping, name: str) -> bool:
+    """Whether a column such as `age65` or `disease_duration` only keeps step with the time."""
+    if not _LIKE_A_TIME.search(key(name)):
+        return False
+    try:
+        years = read_times_of(rows, mapping).years
+    except Question:  # which is asked in its turn
+        return False
+    cells, values = rows.columns[name].rows, rows.numbers(name).values
+    order = np.lexsort((years[cells], rows.subject[cells]))
+    steps = np.diff([years[cells][order], values[order]])
+    steps = steps[:, (np.diff(rows.subject[cells][order]) == 0) & ~np.isnan(steps).any(axis=0)]
+    products = steps @ steps.T
+    in_step = products[0, 1] ** 2 > 0.96 * products[0, 0] * products[1, 1]
+    return steps.shape[1] >= _FEWEST_STEPS and bool(in_step)
+
+
 def _kind(rows: Rows, name: str) -> Kind:
-    """ "steady" is a number that never changes within a subject."""
+    """ "steady" is a number that does not change within a subject, but for slips."""
     column, numbers = rows.columns[name], rows.numbers(name)
     count, words = (
         np.count_nonzero(~np.isnan(numbers.values) | numbers.doubtful),
@@ -121,7 +142,7 @@ def _kind(rows: Rows, name: str) -> Kind:
     )
     if not count + words:
         return "marker"  # which is then left out, by name
-    varies = rows.varies(name)
+    varies = rows.share_varying(name) > (0 if known_scale(name) else _SLIPS)
     if count >= words or known_scale(name):
         return "marker" if varies or (known_scale(name) and not count) else "steady"
     levels = len(set(map(label_key, column.spellings)))

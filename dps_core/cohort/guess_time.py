@@ -9,7 +9,7 @@ from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.names import is_identifying, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named
 from dps_core.cohort.rows import Rows
-from dps_core.cohort.times import OLDEST, label_years, unit_of
+from dps_core.cohort.times import LONGEST_GAP, OLDEST, label_years, unit_of
 from dps_core.cohort.wide import SUFFIX
 
 TIME_FIELDS = ("age", "baseline_age", "time", "date", "birth", "baseline_date")
@@ -57,8 +57,9 @@ class _Clues:
         clock = (time,) if time else date
         if not (age or baseline or self.given.time) and time and self._holds_ages(time):
             age, clock = time, ()
-        if age and any(map(self.rows.varies, clock)) and not self.rows.varies(age):
-            age, baseline = "", age
+        if age and any(map(self.rows.varies, clock)) and self._is_steady(age):
+            # With a slip in a few subjects, it still gives each one's age at the first visit.
+            age, baseline = (age, "") if self.rows.varies(age) else ("", age)
         elif age and not (self.given.date or self.given.time or self._sharpens(clock, age)):
             clock = ()
         fields = _NO_COLUMNS | ({"age": age} if age else {"baseline_age": baseline})
@@ -73,7 +74,10 @@ class _Clues:
         return bool(given.date) or not age or self._whole(age) or self._is_baseline(age)
 
     def _is_baseline(self, age: str) -> bool:
-        return not (self.single_visits or self.rows.varies(age))
+        return not self.single_visits and self._is_steady(age)
+
+    def _is_steady(self, age: str) -> bool:
+        return self.rows.share_varying(age) < 0.5
 
     def _named(self, role: str) -> list[str]:
         stated = getattr(self.given, role, None)
@@ -178,6 +182,7 @@ class _Clues:
             return False
         first = np.full(len(self.rows.subjects), np.nan)
         np.fmin.at(first, self.rows.subject[column.rows], values)
-        first = first[~np.isnan(first)]
-        low, high = np.quantile(first, [0.05, 0.95])
+        if np.nanquantile(values - first[self.rows.subject[column.rows]], 0.95) > LONGEST_GAP:
+            return False
+        low, high = np.nanquantile(first, [0.05, 0.95])
         return low > _YOUNGEST_IN_A_TIME_COLUMN and high < OLDEST and (low < high or low % 1 > 0)

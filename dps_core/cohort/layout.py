@@ -1,6 +1,6 @@
 """What the header alone tells: the study, the shape, and the columns of subject and diagnosis."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 import numpy as np
@@ -22,14 +22,14 @@ def column_named(name: str, columns: Collection[str], field: str) -> str:
     raise Question(f'There is no column "{name}". {hint}', field)
 
 
-def guess_layout(table: Table, given: Mapping, measured: str = "") -> Mapping:
+def guess_layout(table: Table, given: Mapping, markers: Sequence[str] = ()) -> Mapping:
     """`given` with its names spelt as the file does, and with what the header suggests.
 
-    A file that has a column for the marker `measured` has a row a visit.
+    A file that has a column for one of `markers` has a row a visit.
     """
     preset = preset_named(given.preset) if given.preset else recognise(table.columns)
     subject = _column_for("subject", given, preset, table.columns)
-    plain = measured and find(measured, table.columns)
+    plain = any(find(name, table.columns) for name in markers)
     shape = given.shape or ("visits" if plain else _shape(table, given, preset, subject))
     header = logical_header(table, given.changed(shape=shape))
     fields: dict[str, object] = {

@@ -1,7 +1,8 @@
 """What a file's columns mean. A mapping holds no patient data, and is kept for the next export."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -33,7 +34,7 @@ class Filter(Record):
 
     column: str
     operator: Literal["=", "!=", "<", "<=", ">", ">="]
-    values: tuple[str, ...]
+    values: tuple[str, ...] = Field(min_length=1)
 
     @model_validator(mode="before")
     @classmethod
@@ -104,7 +105,7 @@ class Mapping(Record):
     def _from_commas(cls, given: Any) -> Any:
         if isinstance(given, str):
             return [part.strip() for part in given.split(",") if part.strip()]
-        return given if given is None else list(dict.fromkeys(map(str, given)))
+        return list(dict.fromkeys(map(str, given))) if isinstance(given, Iterable) else given
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -119,9 +120,16 @@ class Mapping(Record):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         try:
-            return cls.model_validate_json(Path(path).read_bytes())
-        except ValidationError as error:
-            raise InputError(f"{path} is not a mapping file: {_first_fault(error)}.") from None
+            return cls.model_validate(json.loads(Path(path).read_bytes()))
+        except (ValueError, RecursionError) as error:
+            fault = _first_fault(error) if isinstance(error, ValidationError) else error
+            raise InputError(f"{path} is not a mapping file: {fault}.") from None
+
+    @classmethod
+    def of(cls, saved: "Self | str | Path | None", roles: dict[str, Any]) -> Self:
+        """A mapping or a mapping file, if there is one, outranked by `roles`."""
+        mapping = cls.load(saved) if isinstance(saved, str | Path) else saved or cls()
+        return mapping.outranked_by(roles) if roles else mapping
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other values, which are checked."""

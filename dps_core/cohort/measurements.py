@@ -9,8 +9,8 @@ from dps_core.cohort.cohort import Marker
 from dps_core.cohort.columns import Mask
 from dps_core.cohort.derived import ingredients, ratio
 from dps_core.cohort.diagnoses import cell_labels
-from dps_core.cohort.mapping import Mapping, MarkerSettings
-from dps_core.cohort.names import find, matching
+from dps_core.cohort.mapping import Mapping, MarkerSettings, Question
+from dps_core.cohort.names import find, listed, matching
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import Finding
 from dps_core.cohort.scales import contradiction, known_scale, outside, range_of
@@ -56,6 +56,9 @@ class Measurements:
 
     def _column(self, name: str) -> tuple[Marker, Measured]:
         rows = self.visits.rows
+        if len(units := rows.units.get(name, [])) > 1:
+            problem = f"{name} is given in several units ({listed(units)})."
+            raise Question(f"{problem} Convert the values, or keep the rows of one unit.", "keep")
         rows.blank_codes(name, self.mapping)
         values, censoring = self.visits.cell_numbers(name)
         marker = self._describe(name, values)
@@ -89,6 +92,7 @@ class Measurements:
         for pattern, unit in preset_named(self.mapping.preset).units.items():
             if matching([pattern], [name]) and (marker or not known_scale(name)):
                 facts["unit"] = unit
+        facts["unit"] = next(iter(rows.units.get(name, [])), facts["unit"])
         stated = self.mapping.settings.get(
             find(name, self.mapping.settings) or "", MarkerSettings()
         )

@@ -28,6 +28,11 @@ def label_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
+def id_key(subject: str) -> str:
+    """What is left of an ID once a spreadsheet or a typist has had it: `7.0` is `7`."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", subject).casefold())
+
+
 def find(name: str, columns: Collection[str]) -> str | None:
     """The column that `name` means: itself, or the only one that differs in case or spacing."""
     if name in columns:

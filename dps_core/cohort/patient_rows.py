@@ -9,20 +9,20 @@ import pandas as pd
 from dps_core.cohort import diagnoses
 from dps_core.cohort.assemble import text_column
 from dps_core.cohort.cohort import Covariate, Marker
+from dps_core.cohort.conventions import with_conventions
 from dps_core.cohort.derived import ingredients
 from dps_core.cohort.guess_time import guess_time, time_candidates
 from dps_core.cohort.layout import guess_layout
-from dps_core.cohort.mapping import Mapping
+from dps_core.cohort.mapping import Mapping, Question
 from dps_core.cohort.measurements import Measurements, columns_behind
 from dps_core.cohort.names import find, label_key, listed
 from dps_core.cohort.plausible import implausible
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import Finding
-from dps_core.cohort.rows import Rows, load_rows, logical_header
+from dps_core.cohort.rows import ONLY_PATIENT, Rows, load_rows, logical_header
 from dps_core.cohort.scales import known_scale
 from dps_core.cohort.sources import Source, open_table
 from dps_core.cohort.visits import Measured, Visits
-from dps_core.errors import InputError
 from dps_core.records import Floats
 
 Variable = Marker | Covariate
@@ -41,24 +41,42 @@ def column_of(variable: Variable, header: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def load_patient_rows(source: Source, variables: Sequence[Variable]) -> tuple[Rows, Mapping]:
-    """The rows of `source`. Its other columns are never read; with no variables, only times are."""
-    table = open_table(source)
-    given = Mapping() if variables else Mapping(shape="visits", diagnosis="", visit="")
-    mapping = guess_layout(table, given, variables[0].name if variables else "")
+def load_patient_rows(
+    source: Source, variables: Sequence[Variable], stated: Mapping, study: Mapping | None = None
+) -> tuple[Rows, Mapping]:
+    """The rows of `source`. Its other columns are never read; with no variables, only times are.
+
+    What the user `stated` outranks the conventions of the `study`, and those outrank a guess.
+    """
+    table = open_table(source, stated.sheet)
+    if not variables and study and study.shape == "measurements":
+        study = study.changed(shape=None, parameter=None, value=None)
+    given = with_conventions(stated, study, table.columns)
+    if not variables:
+        given = given.changed(shape=given.shape or "visits", diagnosis="", visit="", onset_age="")
+    mapping = guess_layout(table, given, [variable.name for variable in variables])
     header = logical_header(table, mapping)
     names = [column_of(variable, header) or variable.name for variable in variables]
     wanted = columns_behind(names, header) + time_candidates(preset_named(mapping.preset), header)
     unexplained = set(header) - {*wanted, *mapping.role_columns}
     if not mapping.subject and unexplained:  # one of which may tell several patients apart
-        raise InputError(f'There is no "subject" column among {listed(header, 12)}.')
+        raise Question(f'There is no "subject" column among {listed(header, 12)}.', "subject")
     rows = load_rows(table, mapping, wanted)
+    if rows.subjects.tolist() == [ONLY_PATIENT]:  # typed into a form, and not by the study
+        mapping = mapping.changed(missing=stated.missing)
+    if mapping.baseline_age and not stated.baseline_age and rows.varies(mapping.baseline_age):
+        mapping = mapping.changed(age=mapping.baseline_age, baseline_age="")
+    if study and (unused := [r for r in study.keep if find(r.column, header)]) and not given.keep:
+        rows.notes.append(
+            f"The model's cohort had only the rows with {listed(unused)}. Here every row is "
+            "read; --keep filters them."
+        )
     return rows, guess_time(rows, mapping)
 
 
 def columns_taken(cells: pd.DataFrame, variables: Sequence[Variable]) -> dict[str, str]:
     """The column of `cells` for each variable, and for subject, age, date, birth and diagnosis."""
-    rows, mapping = load_patient_rows(cells, variables)
+    rows, mapping = load_patient_rows(cells, variables, Mapping())
     single = {
         role: names[0] for role in ("date", "birth") if len(names := getattr(mapping, role)) == 1
     }

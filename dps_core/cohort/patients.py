@@ -1,21 +1,25 @@
 """Patients' visits, checked against what a model was fitted to."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import abc
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dps_core.cohort import quality
 from dps_core.cohort.assemble import censoring_table, text_column
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.forecast_times import read_times
+from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.measurements import columns_behind
 from dps_core.cohort.names import listed
 from dps_core.cohort.patient_rows import PatientColumns, column_of, load_patient_rows
-from dps_core.cohort.quality import warnings
-from dps_core.cohort.rows import Rows
 from dps_core.cohort.sources import Source
 from dps_core.cohort.store import tidy_table
-from dps_core.cohort.times import OLDEST, Times, describe_time, read_times_of
+from dps_core.cohort.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits import Visits
 from dps_core.errors import InputError
 from dps_core.records import Ints
@@ -34,6 +38,12 @@ class Patients:
     cohort: Cohort
     refused: pd.DataFrame
     notes: tuple[str, ...] = ()
+    mapping: Mapping = field(default_factory=Mapping)  # with which the visits were read
+
+    def times(self, at: Source) -> pd.DataFrame:
+        """The `subject` and `age` of each row of a table of times to forecast, in its order."""
+        known = [*self.cohort.visits["subject"].unique(), *self.refused["subject"].unique()]
+        return read_times(at, self.cohort, known, self.mapping)
 
     def with_refused(self, table: pd.DataFrame) -> pd.DataFrame:
         """`table`, which has a row for each visit of `cohort`, and a row for each refused one."""
@@ -81,17 +91,24 @@ def read_patients(
     markers: Sequence[Marker],
     covariates: Sequence[Covariate] = (),
     diagnoses: Sequence[str] = (),
-    usual_ranges: Mapping[str, tuple[float, float]] | None = None,
+    usual_ranges: abc.Mapping[str, tuple[float, float]] | None = None,
     time_is_age: bool = True,
+    conventions: Mapping | None = None,
+    mapping: Mapping | str | Path | None = None,
+    **roles: Any,
 ) -> Patients:
     """The visits in `source`, with a column for each of a model's markers and covariates.
 
     A patient with a value that cannot be right is refused, and the others are kept.
+    `conventions` are those of the model's cohort; `mapping` and `roles` are as for `read_cohort`.
     """
     names = [marker.name for marker in markers]
     covariates = [covariate for covariate in covariates if covariate.name not in names]
-    table = tidy_table(source) if isinstance(source, Cohort) else source
-    rows, mapping = load_patient_rows(table, [*markers, *covariates])
+    table, study = (
+        (tidy_table(source), None) if isinstance(source, Cohort) else (source, conventions)
+    )
+    stated = Mapping.of(mapping, roles)
+    rows, mapping = load_patient_rows(table, [*markers, *covariates], stated, study)
     times = read_times_of(rows, mapping)
     if time_is_age and not times.are_ages:
         raise InputError("This model needs each visit's age: add an age column, or a birth date.")
@@ -117,14 +134,23 @@ def read_patients(
         time_is_age,
     )
     seen = np.isfinite([marker.values for marker in measured.values()]).sum(axis=0) > 0
+    if mapping.blank_text:
+        rows.findings = [
+            replace(f, fault=f.fault and f.reason != quality.TEXT) for f in rows.findings
+        ]
     reasons = _reasons(visits, seen, time_is_age)
     stageable = np.flatnonzero(reasons[visits.subject] == "")
     if len(stageable) < len(visits):
         cohort = _take(cohort, stageable)
-    rows.notes += warnings([f for f in rows.findings if f.action == "row padded"], rows.lines)
+    rows.notes += quality.warnings(
+        [f for f in rows.findings if f.action == "row padded"], rows.lines
+    )
+    rows.notes += quality.counts(
+        [f for f in rows.findings if f.loses_data and not (f.fault or f.reason == quality.NO_VISIT)]
+    )
     if columns.absent:
         rows.notes.append(f"Absent, so counted as blank: {listed(columns.absent, 50)}.")
-    return Patients(cohort, _refused(visits, times, reasons), tuple(rows.notes))
+    return Patients(cohort, _refused(visits, times, reasons), tuple(rows.notes), mapping)
 
 
 def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool) -> np.ndarray:
@@ -166,25 +192,3 @@ def _refused(visits: Visits, times: Times, reasons: np.ndarray) -> pd.DataFrame:
             "reason": pd.array(reasons[subjects], "str"),
         }
     )
-
-
-def read_times(source: Source) -> pd.DataFrame:
-    """The `subject` and `age` of each row of `source`, in its order. Nothing else is read."""
-    rows, mapping = load_patient_rows(source, ())
-    if mapping.date and not (mapping.birth or mapping.baseline_date or mapping.age):
-        raise InputError("Dates alone do not say when to forecast: add an age, or a birth date.")
-    years = read_times_of(rows, mapping).years
-    _require_times(rows, years)
-    subjects = text_column(rows.subjects, rows.subject[rows.live])
-    return pd.DataFrame({"subject": subjects, "age": years[rows.live]})
-
-
-def _require_times(rows: Rows, years: np.ndarray) -> None:
-    unusable = rows.live & ~(np.abs(years) <= OLDEST)
-    for finding in rows.findings:
-        unusable[finding.rows] |= finding.fault
-    if unusable.any():
-        raise InputError(
-            "Each time to forecast needs a subject and a possible age. "
-            f"See line {listed(rows.lines[unusable], 5)} of the times."
-        )

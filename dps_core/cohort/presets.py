@@ -34,6 +34,7 @@ class Preset(Record):
     parameter: Patterns = ()
     value: Patterns = ()
     parameter_label: Patterns = ()
+    parameter_unit: Patterns = ()
     age: Patterns = ()
     baseline_age: Patterns = ()
     time: Patterns = ()
@@ -60,6 +61,11 @@ class Preset(Record):
     def columns_for(self, role: str, columns: Collection[str]) -> list[str]:
         """The columns that may play `role`: by this study's names, then by everyone's."""
         return matching(getattr(self, role) + getattr(preset_named(GENERIC), role), columns)
+
+    def named_for(self, role: str, columns: Collection[str]) -> list[str]:
+        """As `columns_for`, without a last resort that any column would meet."""
+        patterns = getattr(self, role) + getattr(preset_named(GENERIC), role)
+        return matching([pattern for pattern in patterns if pattern != ".*"], columns)
 
     def missing_codes(self, column: str) -> list[str]:
         groups = [codes for pattern, codes in self.missing.items() if matching([pattern], [column])]

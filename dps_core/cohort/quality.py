@@ -34,6 +34,10 @@ class Finding:
     fault: bool = False  # the data are wrong, and not merely absent or repeated
 
     @property
+    def loses_data(self) -> bool:
+        return self.action in ("row dropped", "cell blanked") and self.reason != EMPTY_ROW
+
+    @property
     def title(self) -> str:
         place = f" in {self.column}" if self.column else ""
         return f"{self.action}{place}: {self.reason}"
@@ -42,7 +46,7 @@ class Finding:
 def exclusions(findings: list[Finding]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for finding in findings:
-        if finding.action in ("row dropped", "cell blanked") and finding.reason != EMPTY_ROW:
+        if finding.loses_data:
             counts[finding.title] += len(finding.rows)
     return dict(counts)
 

@@ -52,18 +52,18 @@ def read_with_report(
     mapping: Mapping | str | Path | None = None,
     *,
     progress: Progress = silent,
+    needs_markers: bool = True,
     **roles: Any,
 ) -> Reading:
     """As `read_cohort`, with the quality report and the mapping that was used."""
-    given = Mapping.load(mapping) if isinstance(mapping, str | Path) else mapping or Mapping()
-    given = given.outranked_by(roles)
+    given = Mapping.of(mapping, roles)
     progress(0.05, "Opening the file")
     table = open_table(source, given.sheet)
     laid_out = guess_layout(table, given)
     progress(0.25, "Reading the columns in use")
     rows, guessed = load_and_guess(table, laid_out)
     progress(0.8, "Checking each visit")
-    return Reading(*assemble(rows, guessed, source_name(source)), rows)
+    return Reading(*assemble(rows, guessed, source_name(source), needs_markers), rows)
 
 
 def load_and_guess(

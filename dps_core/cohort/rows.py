@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from dps_core.cohort import wide
 from dps_core.cohort.columns import Column, DecimalMarks, Mask, Numbers, decimal_marks_of
 from dps_core.cohort.mapping import EVERY_COLUMN, Filter, Mapping, Question
-from dps_core.cohort.names import find, key, label_key, listed
-from dps_core.cohort.numerals import parse_numeral
+from dps_core.cohort.names import find, id_key, is_identifying, key, label_key, listed
+from dps_core.cohort.numerals import BLANK_WORDS, parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import EMPTY_ROW, MISSING_CODE, Finding
 from dps_core.cohort.table import Table
@@ -34,6 +34,7 @@ class Rows:
     subject: Ints  # each row's position in `subjects`, or -1
     live: Mask  # the rows that were not dropped
     labels: dict[str, str] = field(default_factory=dict)  # of the parameters of a long table
+    units: dict[str, list[str]] = field(default_factory=dict)  # that their rows state
     parameters: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -71,6 +72,10 @@ class Rows:
 
     def varies(self, name: str, within: Ints | None = None) -> bool:
         """Whether a column has two values for one subject, or in one of the groups `within`."""
+        return self.share_varying(name, within) > 0
+
+    def share_varying(self, name: str, within: Ints | None = None) -> float:
+        """Of the subjects who have a column on several rows, the share for whom it changes."""
         column, numbers = self.columns[name], self.numbers(name)
         values, worded = numbers.values, numbers.text | numbers.doubtful
         if worded.any():  # each word gets a number that no cell has
@@ -80,7 +85,8 @@ class Rows:
         groups = (self.subject if within is None else within)[column.rows[known]]
         one = np.zeros(groups.max(initial=0) + 1)
         one[groups] = values[known]
-        return bool((one[groups] != values[known]).any())
+        changing = np.count_nonzero(np.bincount(groups[one[groups] != values[known]]))
+        return changing / max(np.count_nonzero(np.bincount(groups) > 1), 1)
 
     @property
     def subject_of_rows(self) -> pd.Categorical:
@@ -104,7 +110,9 @@ def load_rows(
         if name is None:
             raise Question(f"The filter {rule} names no column of the file.", "keep")
     label = next(iter(preset.columns_for("parameter_label", header)), None)
-    needed = {*wanted, *mapping.role_columns, *filters.values(), label}
+    long = mapping.shape == "measurements"
+    unit = next(iter(preset.columns_for("parameter_unit", header)), None) if long else None
+    needed = {*wanted, *mapping.role_columns, *filters.values(), label, unit}
     names = [source for name in header if name in needed for source in header[name]]
     lines, cells, short_rows = table.read(names, limit)
     columns = dict(zip(names, cells, strict=True))
@@ -117,13 +125,20 @@ def load_rows(
         reason = "fewer cells than the header, so the last ones count as blank"
         rows.findings.append(Finding("row padded", reason, np.array(padded)))
     for rule, name in filters.items():
-        rows.drop(~_holds(rule, str(name), rows), f"not kept by the filter {rule}")
+        shown = f"on {rule.column}" if names_people(rule, mapping) else rule
+        rows.drop(~_holds(rule, str(name), rows), f"not kept by the filter {shown}")
     if not rows.live.any():
         reasons = listed(dict.fromkeys(finding.reason for finding in rows.findings))
         raise InputError(f"No row is left: {reasons}.")
-    if mapping.shape == "measurements":
-        _spread_parameters(rows, str(mapping.parameter), str(mapping.value), label)
+    if long:
+        _spread_parameters(rows, str(mapping.parameter), str(mapping.value), label, unit)
     return rows
+
+
+def names_people(rule: Filter, mapping: Mapping) -> bool:
+    """Whether a filter's values may be IDs, which a model file must not hold."""
+    ids = preset_named(mapping.preset).named_for("subject", [rule.column])
+    return bool(ids or is_identifying(rule.column) or find(rule.column, [mapping.subject or ""]))
 
 
 def _with_subjects(lines: Ints, columns: dict[str, Column], mapping: Mapping) -> Rows:
@@ -148,7 +163,19 @@ def _with_subjects(lines: Ints, columns: dict[str, Column], mapping: Mapping) ->
     if mapping.shape != "subjects":
         _carry_ids_down(rows)
     rows.drop(rows.subject < 0, "no subject", fault=True)
+    _note_lookalikes(rows)
     return rows
+
+
+def _note_lookalikes(rows: Rows) -> None:
+    keys = pd.Index([id_key(name) for name in rows.subjects])
+    alike = rows.live & np.append(keys.duplicated(keep=False), False)[rows.subject]
+    if alike.any():
+        firsts = np.unique(rows.subject[alike], return_index=True)[1]
+        rows.notes.append(
+            'IDs that differ only in letter case or in a final ".0" are counted as different '
+            f"subjects (lines {listed(np.sort(rows.lines[alike][firsts]), 6)})."
+        )
 
 
 def _carry_ids_down(rows: Rows) -> None:
@@ -172,12 +199,18 @@ def _holds(rule: Filter, name: str, rows: Rows) -> Mask:
         cells = column.is_among(rule.values)
     holds = column.spread(cells, len(rows), "" in rule.values)
     owners = rows.subject[column.rows]
-    if "" not in rule.values and len(np.unique(owners)) == len(owners):
-        holds = np.isin(rows.subject, owners[cells])  # a fact that is given once for each subject
+    # A fact that is given once holds for the subject. A flag on a few bad rows is no such fact.
+    once = "" not in rule.values and len(np.unique(owners)) == len(owners)
+    flag = rule.operator == "!=" and 2 * len(owners) <= len(rows.subjects)
+    if once and not flag and (whole := np.isin(rows.subject, owners[cells]))[~holds].any():
+        rows.notes.append(f"{name} is given once a subject, so its filter acts on whole subjects.")
+        holds = whole
     return ~holds if rule.operator == "!=" else holds
 
 
-def _spread_parameters(rows: Rows, parameter: str, value: str, label: str | None) -> None:
+def _spread_parameters(
+    rows: Rows, parameter: str, value: str, label: str | None, unit: str | None
+) -> None:
     """Give each parameter of a table with a row a measurement a column of its own."""
     unnamed = np.ones(len(rows), bool)
     unnamed[rows.columns[parameter].rows] = False
@@ -189,12 +222,17 @@ def _spread_parameters(rows: Rows, parameter: str, value: str, label: str | None
     position = {name: i for i, name in enumerate(names)}
     kind = np.array([position[key(text)] for text in kinds.spellings], int)[kinds.codes]
     of_cell = kinds.spread(kind, len(rows), -1)[values.rows]
-    titles = rows.columns.pop(label) if label and label != parameter else None
-    title = titles.spread(titles.texts(), len(rows), "") if titles else None
+
+    def texts(name: str | None) -> NDArray[np.object_]:
+        column = rows.columns.pop(name or "", Column.of([]))
+        return column.spread(column.texts(), len(rows), "")
+
+    titles, units = texts(label), texts(unit)
     ordered = list(names.values())
     for i, cells in pd.Series(of_cell).groupby(of_cell).indices.items():
         name = ordered[i] if ordered[i] not in rows.columns else f"{value}_{ordered[i]}"
         rows.columns[name] = values.cells(cells)
         rows.parameters.append(name)
-        if title is not None:
-            rows.labels[name] = title[values.rows[cells[0]]]
+        rows.labels[name] = titles[values.rows[cells[0]]]
+        spelt = {label_key(text): text for text in sorted(set(units[values.rows[cells]]))}
+        rows.units[name] = [text for text in spelt.values() if text.casefold() not in BLANK_WORDS]

@@ -39,7 +39,7 @@ _STATISTICAL = {
 _TABLES = (*_TEXT, *_WORKBOOKS, *_PARQUET, *_STATISTICAL)
 SUFFIXES = (*_TABLES, ".gz", ".zip")
 
-_DAMAGE = (csv.Error, UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
+_DAMAGE = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
 def open_table(source: Source, sheet: str | None = None) -> Table:
@@ -76,6 +76,8 @@ def source_name(source: Source) -> str:
 def _damage_named(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
+    except UnicodeError:
+        raise InputError("The file mixes text encodings. Save it as CSV in UTF-8.") from None
     except (*_DAMAGE, pa.ArrowException, *kinds) as error:
         raise InputError(
             f"The file is damaged, or is not of the kind that its name says ({error})."

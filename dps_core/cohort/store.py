@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.visits import censoring_column
 from dps_core.files import write_atomically
 from dps_core.records import Record
@@ -23,6 +24,7 @@ class _Description(Record):
     time_is_age: bool
     exclusions: dict[str, int]
     notes: tuple[str, ...]
+    conventions: Mapping | None = None
 
 
 _DESCRIBED = [name for name in _Description.model_fields if name != "format_version"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
+import chardet
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
@@ -22,11 +23,15 @@ Opener = Callable[[], IO[bytes]]
 _BLOCK = 2**22
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _SEPARATORS = ",;\t|"
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251"]
+# A table has too few words to tell one single-byte encoding from another.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 def text_table(opener: Opener) -> Table:
-    lines, encoding = _survey(opener)
+    lines, sample = _survey(opener)
+    encoding = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError("The file is not text. Save it as CSV in UTF-8.")
     with io.TextIOWrapper(opener(), encoding, newline="") as text:
         head = [line for _ in range(HEAD_ROWS) if (line := text.readline(_LONGEST_LINE))]
     if not "".join(head).strip():
@@ -34,9 +39,10 @@ def text_table(opener: Opener) -> Table:
     check_shape(0, max(line.count(mark) for line in head for mark in _SEPARATORS))
     layouts = [_layout(head, mark) for mark in _SEPARATORS]
     score, separator, skipped, header = max(layouts, key=lambda layout: layout[0])
+    by_spaces = False
     if not score[0]:
         aligned = _layout([_with_tabs(line) for line in head], "\t")
-        if aligned[0] > score:
+        if by_spaces := aligned[0] > score:
             score, separator, skipped, header = aligned
             opener, encoding = _aligned_by_spaces(opener, encoding), "utf-8"
     if not score[1]:
@@ -44,36 +50,23 @@ def text_table(opener: Opener) -> Table:
             "The file is not a table: no line of it names columns that are separated by commas, "
             "semicolons, tabs or spaces."
         )
-    body = _Body(opener, encoding, separator, skipped, len(header), lines)
+    body = _Body(opener, encoding, separator, skipped, len(header), lines, by_spaces)
     return Table(column_names(header), max(lines - skipped, 0), body.fetch)
 
 
-def _survey(opener: Opener) -> tuple[int, str]:
-    """The number of lines and the encoding. A file that is past a limit goes no further."""
+def _survey(opener: Opener) -> tuple[int, bytes]:
+    """The number of lines, and a sample. A file that is past a limit goes no further."""
     size = feeds = returns = 0
     sample = last = b""
     with opener() as file:
-        while block := file.read(_BLOCK) + file.readline(_LONGEST_LINE):
+        while block := file.read(_BLOCK):
             size, feeds, last = size + len(block), feeds + block.count(b"\n"), block
             returns += 0 if feeds else block.count(b"\r")
             check_bytes(size)
             check_shape((feeds or returns) - HEAD_ROWS)
-            if not sample and (not block.isascii() or b"\0" in block[:4]):
-                sample = block.removesuffix(b"\n") if len(block) % 2 else block
-    lines = (feeds or returns) + (not last.rstrip(b"\0").endswith((b"\n", b"\r")))
-    return lines, _encoding(sample) if sample else "utf-8"
-
-
-def _encoding(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1)
-    if not matches:
-        raise InputError("The file is not text in a known encoding. Save it as CSV in UTF-8.")
-    # The library ranks by likeness to prose, which a table of numbers has none of.
-    return min(
-        matches, key=lambda match: ("\0" in str(match)[:9], match.encoding != "utf_8")
-    ).encoding
+            if not sample or (sample.isascii() and not block.isascii()):
+                sample = block  # an export's first accent may come after 100 MB of digits
+    return (feeds or returns) + (not last.rstrip(b"\0").endswith((b"\n", b"\r"))), sample
 
 
 def _layout(head: list[str], separator: str) -> tuple[tuple[bool, float], str, int, list[str]]:
@@ -109,6 +102,7 @@ class _Body:
     skipped: int
     width: int
     lines: int
+    by_spaces: bool  # the file had spaces for separators, so it cannot show an empty cell
 
     def fetch(self, positions: list[int], limit: int | None) -> Cells:
         names = [str(position) for position in positions]
@@ -186,6 +180,11 @@ class _Body:
                 raise InputError(
                     f"Line {lines[row]} has more cells than the header's {self.width}. A cell that "
                     f"holds the separator ({self.separator!r}) must be in quotation marks."
+                )
+            if cells[-1] == "short" and self.by_spaces and any(cells[1:-1]):
+                raise InputError(
+                    f"Line {lines[row]} has fewer cells than the header, and spaces do not show "
+                    "which is missing. Write a point for an empty cell."
                 )
         return [row for row, cells in uneven.items() if cells[-1] == "short"]
 

@@ -13,6 +13,7 @@ from dps_core.cohort.rows import Rows
 from dps_core.records import Floats, Ints
 
 OLDEST = 125.0
+LONGEST_GAP = 40.0  # years between two visits
 DAYS_A_YEAR = 365.25
 
 _A_YEAR = {"years": 1, "months": 12, "weeks": DAYS_A_YEAR / 7, "days": DAYS_A_YEAR}

@@ -11,7 +11,7 @@ from dps_core.cohort.columns import Mask
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.quality import CONFLICT, DOUBTFUL, NO_VISIT, TEXT, Finding
 from dps_core.cohort.rows import Rows
-from dps_core.cohort.times import OLDEST, Times
+from dps_core.cohort.times import LONGEST_GAP, OLDEST, Times
 from dps_core.records import Floats, Ints
 
 _SAME_TIME = 1e-6  # years
@@ -41,6 +41,7 @@ class Visits:
         for name in markers:
             measured[rows.columns[name].rows] = True
         absurd = (years > OLDEST) | (years < (0 if times.are_ages else -OLDEST))
+        absurd |= _strays(rows, np.where(absurd, np.nan, years))
         clock = mapping.time or "/".join(mapping.date or ()) or mapping.age or mapping.baseline_age
         reasons = {
             f"its time cannot be worked out (see {clock})": np.isnan(years) & measured,
@@ -123,6 +124,22 @@ class Visits:
             np.fmax.at(high, owners, cells[untimed])
             first = np.where(np.isnan(first) & (low == high), low, first)
         return first[self.subject]
+
+
+def _strays(rows: Rows, years: Floats) -> Mask:
+    """The rows that lie a lifetime from their subject's others, such as age 7.2 for 72."""
+    strays = np.zeros(len(rows), bool)
+    timed = np.flatnonzero(rows.live & ~np.isnan(years))
+    timed = timed[np.lexsort((years[timed], rows.subject[timed]))]
+    gaps = (np.diff(years[timed]) > LONGEST_GAP) & (np.diff(rows.subject[timed]) == 0)
+    if gaps.any():
+        before, after = timed[:-1][gaps], timed[1:][gaps]
+        early = years[before] + years[after] <= 2 * np.median(years[timed])
+        last, first = np.full((2, len(rows.subjects)), np.nan)
+        last[rows.subject[before[early]]] = years[before[early]]
+        first[rows.subject[after[~early]]] = years[after[~early]]
+        strays = (years <= last[rows.subject]) | (years >= first[rows.subject])
+    return strays
 
 
 def censoring_column(marker: str) -> str:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from dps_core.commands.arguments import check_outputs
 from dps_core.commands.console import progress_bar, say
 from dps_core.commands.groups import option_groups
 from dps_core.commands.roles import roles
-from dps_core.errors import InputError
 from dps_core.files import csv_bytes, write_atomically
 
 app = typer.Typer()
@@ -29,10 +29,10 @@ def convert(
     from dps_core.cohort.read import read_with_report
     from dps_core.cohort.store import tidy_table
 
-    if cohort.resolve() in [path.resolve() for path in (output, report, save_mapping) if path]:
-        raise InputError("That would replace the cohort's own file. Choose another name.")
+    check_outputs([output, report], [cohort, roles.get("mapping")])
+    check_outputs([save_mapping], [cohort, output, report])
     with progress_bar() as progress:
-        reading = read_with_report(cohort, **roles, progress=progress)
+        reading = read_with_report(cohort, **roles, progress=progress, needs_markers=False)
     write_atomically(output, csv_bytes(tidy_table(reading.cohort)))
     if report:
         write_atomically(report, csv_bytes(reading.report))

@@ -1,12 +1,14 @@
 """`dps stage` and `dps forecast`: a saved model applied to patients."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dps_core.commands.arguments import check_outputs
 from dps_core.commands.console import progress_bar, say
+from dps_core.commands.groups import option_groups
+from dps_core.commands.roles import patient_roles
 from dps_core.files import csv_bytes, write_atomically
 
 if TYPE_CHECKING:
@@ -23,34 +25,39 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The CSV file to wr
 
 
 @app.command()
-def stage(model: ModelFile, visits: VisitsFile, output: Output) -> None:
+@option_groups(roles=patient_roles)
+def stage(model: ModelFile, visits: VisitsFile, output: Output, roles: dict[str, Any]) -> None:
     """Write each visit's stage, with its 90% interval."""
-    check_outputs([output], [model, visits])
-    fitted, patients = _read(model, visits)
+    check_outputs([output], [model, visits, roles.get("mapping")])
+    fitted, patients = _read(model, visits, roles)
     _write(fitted.stage(patients), output)
 
 
 @app.command()
+@option_groups(roles=patient_roles)
 def forecast(
     model: ModelFile,
     visits: VisitsFile,
     at: Annotated[Path, typer.Option(help="A table of the subjects and ages to forecast.")],
     output: Output,
+    roles: dict[str, Any],
 ) -> None:
     """Write each marker's median and 90% interval at later ages."""
-    check_outputs([output], [model, visits, at])
-    fitted, patients = _read(model, visits)
+    check_outputs([output], [model, visits, at, roles.get("mapping")])
+    fitted, patients = _read(model, visits, roles)
     with progress_bar() as progress:
         table = fitted.forecast(patients, at, progress=progress)
     _write(table, output)
 
 
-def _read(model: Path, visits: Path) -> tuple["ProgressionModel", "Patients"]:
+def _read(
+    model: Path, visits: Path, roles: dict[str, Any]
+) -> tuple["ProgressionModel", "Patients"]:
     from dps_core.model_file import load_model
 
     fitted = load_model(model)
     fitted.require_fit_for_staging()
-    patients = fitted.read(visits)
+    patients = fitted.read(visits, **roles)
     say(*fitted.provenance.warnings, *patients.notes)
     return fitted, patients
 

@@ -1,5 +1,6 @@
 """The options that say what a cohort file's columns mean."""
 
+from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ def roles(
     time_unit: Annotated[str | None, _option("UNIT", "days, weeks, months or years.")] = None,
     date: Annotated[str | None, _option("COL", "The visit's date, or YEAR,MONTH,DAY.")] = None,
     birth: Annotated[str | None, _option("COL", "The birth date, or YEAR,MONTH.")] = None,
+    baseline_date: Annotated[str | None, _option("COL", "The date of the baseline age.")] = None,
     date_order: Annotated[str | None, _option("ORDER", "day-first or month-first.")] = None,
     visit: Annotated[str | None, _option("COL", "A label shared by a visit's rows.")] = None,
     onset_age: Annotated[str | None, _option("COL", "Derive the diagnosis from it.")] = None,
@@ -53,6 +55,17 @@ def roles(
     if floor or ceiling or log:
         given["settings"] = _settings(floor or [], ceiling or [], log or "")
     return given
+
+
+def patient_roles(**given: Any) -> dict[str, Any]:
+    """Those of `roles` that a model leaves open."""
+    return roles(**given)
+
+
+_OF_A_MODEL = ("diagnoses", "markers", "ratios", "covariates", "floor", "ceiling", "log")
+patient_roles.__signature__ = Signature(  # type: ignore[attr-defined]
+    [option for name, option in signature(roles).parameters.items() if name not in _OF_A_MODEL]
+)
 
 
 def _codes(options: list[str]) -> dict[str, list[str]]:

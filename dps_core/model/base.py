@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Final, Literal, TypeAlias
+from typing import Any, ClassVar, Final, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
-from dps_core.cohort.patients import Patients, read_patients, read_times
+from dps_core.cohort.patients import Patients, read_patients
 from dps_core.errors import InputError
 from dps_core.files import write_atomically
 from dps_core.model.evidence import Evidence
@@ -81,8 +81,8 @@ class ProgressionModel(Record, ABC):
             told.append(f"This model cannot stage patients. {self.refusal or ''}".strip())
         return told
 
-    def read(self, visits: Visits) -> Patients:
-        """Patients' visits, checked against what this model was fitted to."""
+    def read(self, visits: Visits, **roles: Any) -> Patients:
+        """Patients' visits, checked against this model. `roles` are as for `read_cohort`."""
         if isinstance(visits, Patients):
             return visits
         return read_patients(
@@ -92,6 +92,8 @@ class ProgressionModel(Record, ABC):
             self.cohort.diagnoses,
             self.cohort.usual_ranges,
             self.cohort.time_is_age,
+            self.provenance.conventions,
+            **roles,
         )
 
     def stage(self, visits: Visits) -> pd.DataFrame:
@@ -105,7 +107,8 @@ class ProgressionModel(Record, ABC):
     ) -> pd.DataFrame:
         """One row for each row of `at`: each marker's median and 90% prediction interval."""
         self.require_fit_for_staging()
-        patients, times = self.read(visits), read_times(at)
+        patients = self.read(visits)
+        times = patients.times(at)
         levels = list(SUFFIXES.values())
         quantiles = np.full((len(times), len(self.markers), len(levels)), np.nan)
         done = 0
@@ -117,6 +120,13 @@ class ProgressionModel(Record, ABC):
         columns = [name + suffix for name in self.marker_names for suffix in SUFFIXES]
         values = pd.DataFrame(quantiles.reshape(len(times), len(columns)), columns=columns)
         return pd.concat([times, values], axis=1).assign(reason=patients.reasons(times["subject"]))
+
+    def running_scores(self, cohort: Cohort) -> pd.DataFrame:
+        """Row for row, quickly and with no intervals: `score`, from no later visit than the row's.
+
+        A model with a fast and a slow class adds `p_fast`, from what is known at entry.
+        """
+        return pd.DataFrame({"score": self.score_visits(cohort)[f"{self.score_column}_at_visit"]})
 
     def save(self, path: str | Path) -> None:
         write_atomically(Path(path), self.model_dump_json(indent=1).encode())

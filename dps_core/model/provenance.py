@@ -7,10 +7,17 @@ import pandas as pd
 from pydantic import JsonValue
 
 from dps_core import __version__
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort
+from dps_core.cohort.mapping import Mapping
 from dps_core.records import Record
 
 SIMULATED_LABEL = "simulated, not for patients"
+
+
+def simulated_ids(subjects: int) -> pd.Index:
+    """They sort in the order given."""
+    numbers = pd.RangeIndex(1, subjects + 1).astype("int64[pyarrow]").astype("str")
+    return SIMULATED_PREFIX + numbers.str.zfill(max(4, len(str(subjects))))
 
 
 def data_hash(cohort: Cohort) -> str:
@@ -27,6 +34,7 @@ class Provenance(Record):
     options: dict[str, JsonValue]
     seed: int
     exclusions: dict[str, int]
+    conventions: Mapping | None = None  # how the study writes its files
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -42,6 +50,7 @@ class Provenance(Record):
             options=options,
             seed=seed,
             exclusions=cohort.exclusions,
+            conventions=cohort.conventions,
         )
 
 

@@ -55,8 +55,7 @@ def test_text_as_people_save_it(read, way):
     ("encoding", "name"),
     [
         *((code, name) for code in ("utf-8", "cp1252") for name in ("Größe", "Mémoire", "µL")),
-        ("utf-8", "score≥5"),
-        ("cp1251", "Объём"),
+        *(("utf-8", name) for name in ("score≥5", "Aβ40", "Объём")),
         ("utf-16", "海馬の体積"),
     ],
 )

@@ -5,7 +5,7 @@ from pandas.testing import assert_frame_equal
 
 from dps_core.cohort.cohort import Covariate, Marker
 from dps_core.cohort.patient_rows import columns_taken
-from dps_core.cohort.patients import BATCH_ROWS, NO_VALUES, NO_VISITS, read_patients, read_times
+from dps_core.cohort.patients import BATCH_ROWS, NO_VALUES, NO_VISITS, read_patients
 from dps_core.cohort.plausible import implausible
 from dps_core.cohort.read import read_cohort
 from dps_core.cohort.scales import known_scale
@@ -88,7 +88,7 @@ def test_the_studys_own_file_and_a_cohort_give_the_same(write):
         found = read_patients(source, cohort.markers, cohort.covariates, cohort.diagnoses)
         assert_frame_equal(found.cohort.visits, cohort.visits)
         assert_frame_equal(found.cohort.censoring, cohort.censoring)
-    assert_frame_equal(read_times(path), cohort.visits[["subject", "age"]])
+    assert_frame_equal(found.times(path), cohort.visits[["subject", "age"]])
 
 
 def test_ages_and_times_since_entry_are_not_mixed():
@@ -101,6 +101,7 @@ def test_ages_and_times_since_entry_are_not_mixed():
 
 
 def test_times_keep_their_order_and_nothing_else_is_read(write):
+    read_times = patients(write("subject,age,MMSE\na,70,20\n")).times
     times = read_times(write("Planned\nSubject;AGE;MMSE\nb;72,5;x\n\n007;70;88\nb;72,5;1\n"))
     assert times.to_numpy().tolist() == [["b", 72.5], ["007", 70], ["b", 72.5]]
     assert read_times(pd.DataFrame({"subject": [7.0], "age": 70}))["subject"].tolist() == ["7"]
@@ -113,7 +114,7 @@ def test_times_keep_their_order_and_nothing_else_is_read(write):
 def test_batches_cover_each_time_once_with_its_own_visits():
     table = tidy(400).assign(volume=7000)
     table.loc[0, "MMSE"] = 88
-    times = read_times(table.sample(frac=0.8, random_state=0))
+    times = patients(table).times(table.sample(frac=0.8, random_state=0))
     seen = []
     for cohort, rows in patients(table).batches(times):
         assert set(cohort.visits["subject"]) == set(times["subject"][rows])

@@ -191,4 +191,4 @@ def test_leaspy(shared_data):
     scaled = read_cohort(shared_data / "cohorts/leaspy_alzheimer.csv")
     mmse = scaled.markers[scaled.marker_names.index("MMSE")]
     assert (mmse.upper, mmse.worsens, scaled.time_is_age) == (None, None, True)
-    assert "MMSE is not treated as the usual MMSE" in scaled.notes[0]
+    assert "MMSE is not treated as the usual MMSE" in scaled.notes[1]

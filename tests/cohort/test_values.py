@@ -209,7 +209,7 @@ def test_options_are_saved_as_a_mapping_and_used_again(write, tmp_path, dps):
         (["--log", "other"], 'no column "other"'),
         (["--preset", "oasis"], "no preset"),
         (["--mapping", "cohort.csv"], "not a mapping file"),
-        (["--report", "cohort.csv"], "replace the cohort's own file"),
+        (["--report", "cohort.csv"], "replace a file in use"),
     ],
 )
 def test_a_wrong_option_is_named(write, tmp_path, monkeypatch, dps, options, cause):
