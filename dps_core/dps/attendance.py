@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from dps_core.dps.curves import logistic
 from dps_core.dps.design import Panel
+from dps_core.model.diagnosis import logistic
 from dps_core.model.fastmath import exp, in_place, log
 from dps_core.model.optimiser import Evaluation, maximise
 from dps_core.records import Floats, Ints, Record

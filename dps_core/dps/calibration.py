@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import NonNegativeFloat, model_validator
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.diagnoses import stage_of
@@ -18,6 +18,8 @@ class Calibration(Record):
     origin: float
     unit: float
     group: str | None  # the diagnosis whose visits set the scale; else all first visits did
+    # Standard errors of origin and unit, in units, from which subjects are in that group.
+    errors: tuple[NonNegativeFloat, NonNegativeFloat] = (0.0, 0.0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -61,6 +63,19 @@ class Calibrator:
         unit = np.median(np.abs(reference - origin)) or reference.std() or 1.0
         sign = self._direction(scores, repeats) or np.sign(np.median(rates[counts > 0])) or 1.0
         return Calibration(origin=origin, unit=sign * unit, group=self.group)
+
+    def with_errors(self, calibration: Calibration, scores: Floats) -> Calibration:
+        """By the influence functions of the median and the deviation, summed within subjects."""
+        scores, owner = calibration.scores(scores[self.reference]), self.owner[self.reference]
+        width = 1.5 * len(np.unique(owner)) ** -0.2
+        near = np.exp(-0.5 * ((scores - np.c_[[-1, 0, 1]]) / width) ** 2).mean(axis=1)
+        below, middle, above = np.maximum(near / (width * np.sqrt(2 * np.pi)), 0.01)
+        on_origin = np.sign(scores) / (2 * middle)
+        on_unit = (np.sign(np.abs(scores) - 1) / 2 - (above - below) * on_origin) / (above + below)
+        sums = [np.bincount(owner, each) / len(scores) for each in (on_origin, on_unit)]
+        return calibration.model_copy(
+            update={"errors": tuple(np.linalg.norm(sums, axis=1).tolist())}
+        )
 
     def _direction(self, scores: Floats, repeats: Ints) -> float:
         """The sign of the score's rank correlation with diagnosis, or 0 if it is unclear."""

@@ -5,11 +5,8 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat
 
+from dps_core.model.diagnosis import logistic
 from dps_core.records import Floats, Record
-
-
-def logistic(x: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * x)
 
 
 class Curve(Record):

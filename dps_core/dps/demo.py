@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort, Marker
+from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.dps.curves import Curve
 from dps_core.errors import InputError
+from dps_core.model.provenance import simulated_ids
 from dps_core.records import Floats
 
 PAPER_SUBJECTS = 687
@@ -119,11 +120,9 @@ def simulate_with_truth(
     years = _VISIT_YEARS[visit] + (visit > 0) * random.normal(0, 0.04, len(visit))
     score = start[owner] + rate[owner] * years
     judged = score + random.normal(0, 0.6, subjects)[owner] + random.normal(0, 0.2, len(owner))
-    width = max(4, len(str(subjects)))
-    names = pd.array([f"{SIMULATED_PREFIX}{i:0{width}}" for i in range(1, subjects + 1)], "str")
     visits = pd.DataFrame(
         {
-            "subject": names[owner],
+            "subject": simulated_ids(subjects)[owner],
             "age": (random.normal(75, 6.5, subjects).clip(55, 91)[owner] + years).round(3),
             "diagnosis": np.take(DIAGNOSES, np.digitize(judged, _THRESHOLDS)),
         }

@@ -17,7 +17,7 @@ _STEP = 1e-4  # of a standard error, for the delta method
 
 
 def curve_errors(model: DpsModel) -> Floats:
-    """(markers, 4): standard errors of a, b, c and d, the calibration taken as given.
+    """(markers, 4): standard errors of a, b, c and d, with that of the calibration itself.
 
     NaN for the paper's method, whose only measure of uncertainty is the bootstrap.
     """
@@ -26,11 +26,16 @@ def curve_errors(model: DpsModel) -> Floats:
         return np.full((len(model.markers), 4), np.nan)
     jacobians = fit.layout.jacobians(fit.layout.split(fit.vector)[0])[:, column.CURVE]
     roots = jacobians @ fit.layout.split(fit.root.T)[0].transpose(1, 2, 0)
+    shift, stretch = fit.gauge @ fit.root
+    roots[:, kernel.B] += np.outer(fit.parameters.markers[:, kernel.B], stretch)
+    roots[:, kernel.C] -= shift + np.outer(fit.parameters.markers[:, kernel.C], stretch)
     if unit < 0:
         roots[:, kernel.D] += roots[:, kernel.A]
     spreads = [abs(scale.spread) for scale in fit.layout.design.scales.values()]
     units = [(spread, abs(unit), 1 / abs(unit), spread) for spread in spreads]
-    return np.linalg.norm(roots, axis=2) * units
+    of_origin, of_unit = model.calibration.errors
+    of_scale = [(0, f.b * of_unit, np.hypot(of_origin, f.c * of_unit), 0) for f in model.curves]
+    return np.hypot(np.linalg.norm(roots, axis=2) * units, of_scale)
 
 
 def rate_trend(model: DpsModel, starts: Floats) -> pd.DataFrame:

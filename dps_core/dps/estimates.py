@@ -12,6 +12,7 @@ from dps_core.dps.attendance import Attendance
 from dps_core.dps.calibration import Calibration
 from dps_core.dps.curves import Curve
 from dps_core.dps.design import Design
+from dps_core.dps.gauge import gauge
 from dps_core.dps.likelihood import Parameters
 from dps_core.dps.parameters import Layout
 from dps_core.dps.posterior import BLOCKS
@@ -91,6 +92,10 @@ class Unpacked:
     @cached_property
     def drawn(self) -> Parameters:
         return self.layout.for_kernel(self.vectors)
+
+    @cached_property
+    def gauge(self) -> Floats:
+        return gauge(self.layout, self.vector)
 
     def steps(self, count: int, seed: int) -> Floats:
         return np.random.default_rng(seed).standard_normal((count, len(self.vector))) @ self.root.T

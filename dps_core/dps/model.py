@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat, model_validator
 
-from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort
+from dps_core.cohort.cohort import Cohort
 from dps_core.dps.calibration import Calibration
 from dps_core.dps.curves import Curve
 from dps_core.dps.estimates import Estimates, Unpacked
@@ -15,6 +15,7 @@ from dps_core.dps.selection import DpsOptions, Method
 from dps_core.dps.simulation import simulate_visits
 from dps_core.dps.staging import Staging
 from dps_core.model.base import Paths, ProgressionModel
+from dps_core.model.provenance import simulated_ids
 from dps_core.records import Floats, Record
 
 _VISITS_A_BATCH = 2000
@@ -87,6 +88,9 @@ class DpsModel(ProgressionModel):
             table["assumed_typical"] = [", ".join(blank.columns[row]) for row in blank.to_numpy()]
         return table
 
+    def running_scores(self, cohort: Cohort) -> pd.DataFrame:
+        return pd.DataFrame({"score": self.staging(cohort).running_scores()})
+
     def paths(self, cohort: Cohort, at: pd.DataFrame, *, in_study: bool = True) -> Paths:
         return self.staging(cohort).paths(at, self.estimates.attendance)
 
@@ -105,8 +109,7 @@ class DpsModel(ProgressionModel):
         visits = simulate_visits(
             fit.layout, vector, self.calibration, subjects, years, slowing, shift, seed
         )
-        names = [f"{SIMULATED_PREFIX}{i:0{len(str(subjects))}}" for i in range(1, subjects + 1)]
-        visits.insert(0, "subject", pd.array(names, dtype="str").repeat(len(years)))
+        visits.insert(0, "subject", simulated_ids(subjects).repeat(len(years)))
         return Cohort(
             visits,
             self.markers,

@@ -7,7 +7,6 @@ quasi-random numbers, so a result never depends on who else is in the batch.
 """
 
 from functools import cache
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +20,11 @@ from dps_core.dps.likelihood import (
     cholesky,
     evaluate,
     factorise,
+    lines_at,
 )
 from dps_core.dps.quadrature import Placement, integrate, moving_scratch, settle, spread
 from dps_core.model.fastmath import exp, in_place
+from dps_core.model.points import heavy_tailed
 from dps_core.records import Floats
 
 BLOCKS = 32
@@ -48,44 +49,26 @@ class Draws(NamedTuple):
     lines: Floats  # (subjects, 2, BLOCKS, LANES): start and rate
 
 
-def even_normals(count: int, dimensions: int) -> Floats:
-    """(count, dimensions) standard normal points that fill space evenly, in opposite pairs."""
-    ratio = 2.0
-    for _ in range(50):
-        ratio = (1 + ratio) ** (1 / (dimensions + 1))
-    uniform = (
-        0.5 + np.outer(np.arange(1, count // 2 + 1), ratio ** -np.arange(1.0, dimensions + 1))
-    ) % 1
-    normal = np.vectorize(NormalDist().inv_cdf)(uniform)
-    return np.stack([normal, -normal], axis=1).reshape(count, dimensions)
-
-
 @cache
 def _proposal(chunks: int) -> Floats:
     """(chunks, LATENTS + 1, LANES): heavy-tailed points, and under each minus its log density."""
-    normal = even_normals(chunks * LANES, LATENTS + 1)
-    wide = np.abs(normal[:, -1]) > NormalDist().inv_cdf(1 - _WIDE_SHARE / 2)
-    points = normal[:, :LATENTS] * np.where(wide, _WIDE, _NARROW)[:, None]
-    squares = (points**2).sum(axis=1)
-    density = sum(
-        share * np.exp(-0.5 * squares / scale**2) / scale**LATENTS
-        for share, scale in ((1 - _WIDE_SHARE, _NARROW), (_WIDE_SHARE, _WIDE))
-    )
-    table = np.column_stack([points, -np.log(density)])
+    table = heavy_tailed(chunks * LANES, LATENTS, _NARROW, _WIDE, _WIDE_SHARE)
     return table.reshape(chunks, LANES, -1).swapaxes(1, 2).copy()
 
 
 def posterior(series: Series, means: Floats, parameters: Parameters) -> Posterior:
     work = Scratch.sized(series, len(parameters.markers))
-    count = len(means)
-    modes = Placement.of_prior(count * len(_FIRST_STARTS))
-    modes.mean[:, 0] = np.tile(_FIRST_STARTS, count)
-    masses = np.empty((count, len(_FIRST_STARTS)))
-    _find_modes(series, means, parameters, work, modes, masses, np.empty(LANES), moving_scratch())
-    found = Posterior(_merged(modes, masses), np.zeros((count, 5)))
+    modes = _modes(series, means, parameters, _FIRST_STARTS)
+    found = Posterior(_merged(*modes), np.zeros((len(means), 5)))
     sample = np.empty((LATENTS + 3, _MOMENT_CHUNKS * LANES))
     _match_moments(series, means, parameters, work, _proposal(_MOMENT_CHUNKS), sample, found)
     return found
+
+
+def rough_lines(series: Series, means: Floats, parameters: Parameters) -> Floats:
+    """(subjects, 2): start and rate at the mean of the latents, by quadrature alone."""
+    centres = _modes(series, means, parameters, (0.0,))[0].mean
+    return lines_at(parameters.population, means, centres.T).T
 
 
 def draws(series: Series, means: Floats, drawn: Parameters, latents: Placement) -> Draws:
@@ -96,6 +79,20 @@ def draws(series: Series, means: Floats, drawn: Parameters, latents: Placement) 
     sample = np.empty((LATENTS + 3, _CHUNKS_A_BLOCK * LANES))
     _resample(series, means, drawn, latents, work, proposal, sample, out)
     return out
+
+
+def _modes(
+    series: Series, means: Floats, parameters: Parameters, starts: tuple[float, ...]
+) -> tuple[Placement, Floats]:
+    """Where the nodes settle from each of `starts`, and the log of the mass there."""
+    work = Scratch.sized(series, len(parameters.markers))
+    modes, masses = (
+        Placement.of_prior(len(means) * len(starts)),
+        np.empty((len(means), len(starts))),
+    )
+    modes.mean[:, 0] = np.tile(starts, len(means))
+    _find_modes(series, means, parameters, work, modes, masses, np.empty(LANES), moving_scratch())
+    return modes, masses
 
 
 def _merged(modes: Placement, masses: Floats) -> Placement:
@@ -128,6 +125,8 @@ def _find_modes(
             mean, root = modes.mean[i * masses.shape[1] + j], modes.root[i * masses.shape[1] + j]
             settle(series, i, means[i], parameters, work, mean, root, _ROUGHLY_SETTLED, moving)
             masses[i, j] = integrate(work.density, root, shares)
+            for q in range(LATENTS):
+                mean[q] = _expectation(shares, work.latents[q])
 
 
 @in_place

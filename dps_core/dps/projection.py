@@ -29,9 +29,10 @@ from dps_core.dps.likelihood import (
     share_at,
     warp_of,
 )
-from dps_core.dps.posterior import BLOCKS, Draws, even_normals
+from dps_core.dps.posterior import BLOCKS, Draws
 from dps_core.dps.warp import unwarped, warped
 from dps_core.model.fastmath import in_place
+from dps_core.model.points import even_normals
 from dps_core.records import Floats, Ints
 
 

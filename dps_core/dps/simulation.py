@@ -32,7 +32,7 @@ def simulate_visits(
     scores = (
         start[:, None]
         + (1 - slowing) * np.outer(rate, time)
-        - shift / calibration.unit * (time > 0)
+        - shift * calibration.unit * (time > 0)
     )
     visits = entries.loc[entries.index.repeat(len(years))].reset_index(drop=True)
     visits["age"] = visits.get("age", 0.0) + np.tile(years, subjects)
@@ -45,7 +45,8 @@ def simulate_visits(
             row[kernel.OFFSET] + row[kernel.DRIFT] * persistence + noises[k] * np.eye(len(time))
         )
         normal = random.standard_normal(scores.shape) @ np.linalg.cholesky(matrix).T
-        size = np.sqrt(row[kernel.DOF] / random.chisquare(row[kernel.DOF], subjects))
+        # Apart, since the count of random numbers that it takes depends on the parameters.
+        size = np.sqrt(row[kernel.DOF] / random.spawn(1)[0].chisquare(row[kernel.DOF], subjects))
         residuals = normal * size[:, None] + row[kernel.LOADING] * latents[2, :, None]
         standard = np.empty(scores.size)
         observe(parameters, k, scores.ravel(), residuals.ravel(), standard)

@@ -1,5 +1,6 @@
 """Scores and futures of patients, on the calibrated scale and in the markers' units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +11,8 @@ from dps_core.dps.attendance import Attendance, reweighted
 from dps_core.dps.calibration import Calibration
 from dps_core.dps.design import Panel, Series
 from dps_core.dps.estimates import Unpacked
-from dps_core.dps.likelihood import LANES
-from dps_core.dps.posterior import BLOCKS, Draws, Posterior, draws, posterior
+from dps_core.dps.likelihood import LANES, Parameters
+from dps_core.dps.posterior import BLOCKS, Draws, Posterior, draws, posterior, rough_lines
 from dps_core.dps.projection import Asked, project
 from dps_core.model.base import INTERVAL, Paths, quantiles_of
 from dps_core.records import Floats, Ints
@@ -48,10 +49,12 @@ class Staging:
     def draws(self) -> Draws:
         return draws(self.series, self.drawn_means, self.fit.drawn, self.posterior.latents)
 
-    @property
+    @cached_property
     def lines(self) -> Floats:
-        """(subjects, 2, DRAWS): start and rate, uncalibrated."""
-        return self.draws.lines.reshape(-1, 2, DRAWS)
+        """(subjects, 2, DRAWS): start and rate, on the latent scale of the estimates."""
+        shift, stretch = (self.fit.gauge @ (self.fit.vectors - self.fit.vector).T)[..., None]
+        lines = (self.draws.lines - [shift, 0 * shift]) * np.exp(-stretch)
+        return lines.reshape(-1, 2, DRAWS)
 
     @property
     def rate_unit(self) -> float:
@@ -71,10 +74,14 @@ class Staging:
             "rate": lines[:, 1] / self.rate_unit,
             "rate_low": rate_low,
             "rate_high": rate_high,
-            "score_at_visit": self.calibration.scores(self._scores_at_visit()),
+            "score_at_visit": self.calibration.scores(self._scores_at_visit(_exact_lines)),
         }
 
-    def _scores_at_visit(self) -> Floats:
+    def running_scores(self) -> Floats:
+        """Close to `score_at_visit`, in a fraction of the time."""
+        return self.calibration.scores(self._scores_at_visit(rough_lines))
+
+    def _scores_at_visit(self, lines_of: Callable[[Series, Floats, Parameters], Floats]) -> Floats:
         """Each visit is staged as a subject of its own, with the visits up to it."""
         owner, time = self.panel.owner, self.panel.time
         first = np.searchsorted(owner, owner)
@@ -82,7 +89,7 @@ class Staging:
         pseudo = np.repeat(np.arange(len(owner)), counts)
         visits = np.arange(len(pseudo)) - (np.cumsum(counts) - counts - first)[pseudo]
         series = self.panel.series(visits, pseudo)
-        lines = posterior(series, self.means[owner], self.fit.parameters).lines
+        lines = lines_of(series, self.means[owner], self.fit.parameters)
         return np.where(np.diff(series.of_subject) > 0, scores_at(lines, time), np.nan)
 
     def paths(self, at: pd.DataFrame, attendance: Attendance) -> Paths:
@@ -119,6 +126,10 @@ class Staging:
             ceilings = np.where(highest > ceiling + slack, np.inf, ceiling)
             expected[:, k] = scale.in_units(expected[:, k]).clip(floors, ceilings)
             measured[:, k] = scale.rounded(scale.in_units(measured[:, k])).clip(floors, ceilings)
+
+
+def _exact_lines(series: Series, means: Floats, parameters: Parameters) -> Floats:
+    return posterior(series, means, parameters).lines
 
 
 def scores_at(lines: Floats, time: Floats) -> Floats:

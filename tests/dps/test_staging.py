@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from dps_core import fit_dps, read_cohort
+from dps_core.dps.demo import simulate_with_truth
+from dps_core.dps.parameters import curve_columns
+
+
+def first_visits(table, count):
+    return table[table.groupby("subject").cumcount() < count]
+
+
+def test_a_patient_gets_the_same_numbers_alone_and_in_a_batch(smooth):
+    table, _, model = smooth
+    alone = table[table["subject"] == "P0007"]
+    at = table.groupby("subject", as_index=False)["age"].max().assign(age=lambda t: t["age"] + 2)
+    for batch, single in [
+        (model.stage(table), model.stage(alone)),
+        (model.forecast(table, at), model.forecast(alone, at[at["subject"] == "P0007"])),
+    ]:
+        own = batch[batch["subject"] == "P0007"].reset_index(drop=True)
+        pd.testing.assert_frame_equal(own, single, rtol=1e-9)
+
+
+def test_the_score_at_a_visit_ignores_later_visits(smooth):
+    table, _, model = smooth
+    third = model.stage(table).groupby("subject").nth(2)
+    then = model.stage(first_visits(table, 3)).groupby("subject").nth(2)
+    np.testing.assert_allclose(third["score_at_visit"], then["score"], atol=1e-9)
+    assert np.abs(third["score"].to_numpy() - then["score"]).max() > 0.1
+
+
+@pytest.mark.parametrize("visits", [1, 2, 5])
+def test_intervals_cover_the_true_score(demo_with_truth, demo_model, visits):
+    cohort, truth = demo_with_truth
+    # The posterior mean is linear in the truth's expectation, so regress the truth on it.
+    slope, origin = np.polyfit(demo_model.stage(cohort)["score"], truth["score"], 1)
+    new, new_truth = simulate_with_truth(800, seed=11)
+    keep = new.visits.groupby("subject").cumcount() < visits
+    staged = demo_model.stage(new.where(keep))
+    scores = (new_truth["score"][keep].to_numpy() - origin) / slope
+    covered = (staged["score_low"] <= scores) & (scores <= staged["score_high"])
+    assert 0.85 <= covered.mean() <= 0.94
+
+
+def test_forecasts_cover_what_the_model_itself_simulates(smooth):
+    model = smooth[2]
+    table = model.simulate(1500, np.array([0.0, 1, 4]), seed=1).visits
+    future = table.groupby("subject").nth(2).reset_index(drop=True)
+    forecast = model.forecast(first_visits(table, 2), future[["subject", "age"]])
+    for name in model.marker_names:
+        assert future[name].between(forecast[f"{name}_low"], forecast[f"{name}_high"]).mean() == (
+            pytest.approx(0.905, abs=0.025)
+        )
+        assert (future[name] < forecast[name]).mean() == pytest.approx(0.5, abs=0.04)
+
+
+def test_projections_stay_on_each_scale(demo_model):
+    visits = pd.DataFrame(
+        {"subject": ["well", "ill"], "age": 75, "MMSE": [30, 2], "CDRSB": [0, 18]}
+    )
+    at = pd.DataFrame({"subject": ["well", "ill"] * 3, "age": np.repeat([60.0, 76, 110], 2)})
+    forecast = demo_model.forecast(visits, at)
+    for marker in demo_model.markers:
+        low, middle, high = (forecast[marker.name + end] for end in ("_low", "", "_high"))
+        assert ((marker.lower <= low) & (low <= middle) & (middle <= high)).all()
+        assert marker.upper is None or (high <= marker.upper).all()
+
+
+def test_a_patient_who_cannot_be_staged_does_not_stop_the_others(demo_model):
+    visits = pd.DataFrame({"subject": ["a", "b", "c"], "age": 75, "MMSE": [45, None, 24]})
+    staged = demo_model.stage(visits)
+    assert staged["score"].notna().tolist() == [False, False, True]
+    assert "MMSE" in staged["reason"][0]
+    at = pd.DataFrame({"subject": ["c", "nobody", "a", "c"], "age": [78.0, 77, 77, 76]})
+    forecast = demo_model.forecast(visits, at)
+    assert forecast["age"].tolist() == [78, 77, 77, 76]
+    assert forecast["MMSE"].notna().tolist() == (forecast["reason"] == "").tolist() == [1, 0, 0, 1]
+
+
+def test_nobody_to_stage_gives_only_reasons(demo_model):
+    visits = pd.DataFrame({"subject": ["a"], "age": 75, "MMSE": [45]})
+    assert demo_model.stage(visits)["score"].isna().all()
+    assert demo_model.forecast(visits, visits[["subject", "age"]])["MMSE"].isna().all()
+
+
+def test_slowing_scales_the_change_after_entry(smooth):
+    years = np.array([0.0, 2])
+    plain, slowed, shifted = (
+        smooth[2].simulate(20, years, **drug).visits["true_score"].to_numpy().reshape(20, 2)
+        for drug in ({}, {"slowing": 0.3}, {"shift": 0.5})
+    )
+    np.testing.assert_allclose(np.diff(slowed), 0.7 * np.diff(plain))
+    np.testing.assert_allclose(shifted, plain - [0, 0.5])
+
+
+def test_dropout_of_the_sick_is_noticed_and_eases_a_projection(smooth_table):
+    table, hidden = smooth_table(500, visits=7)
+    leaves = np.random.default_rng(0).random(len(table)) < 0.5 * (hidden["score"] > 1.2)
+    left = leaves.groupby(table["subject"]).cummax() & table["subject"].duplicated()
+    model = fit_dps(read_cohort(table[~left]))
+    assert model.estimates.attendance.by_score > 0
+    assert fit_dps(read_cohort(table)).estimates.attendance.by_score == 0
+    patients = model.read(first_visits(table.head(140), 1)).cohort
+    at = patients.visits[["subject", "age"]].assign(age=lambda t: t["age"] + 5)
+    staying = model.estimates.attendance.model_copy(update={"by_score": 0.0})
+    everyone = model.staging(patients).paths(at, staying).score.mean(axis=1)
+    assert (model.paths(patients, at).score.mean(axis=1) < everyone).all()
+
+
+def test_running_scores_are_close_to_the_scores_at_each_visit(smooth):
+    _, cohort, model = smooth
+    gaps = model.running_scores(cohort)["score"] - model.stage(cohort)["score_at_visit"]
+    assert gaps.abs().quantile(0.95) < 0.05
+
+
+def test_the_gauge_finds_a_shift_and_stretch_of_all_curves(smooth):
+    fit = smooth[2].unpacked
+    curves, moved = fit.parameters.markers[:, :4].copy(), fit.vector.copy()
+    curves[:, 1] /= 1.002
+    curves[:, 2] = 0.003 + 1.002 * curves[:, 2]
+    fit.layout.split(moved)[0][:, :4] = curve_columns(curves)
+    assert fit.gauge @ (moved - fit.vector) == pytest.approx([0.003, 0.002], rel=0.15)
