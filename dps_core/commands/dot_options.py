@@ -7,6 +7,15 @@ from typer import Option
 
 from dps_core.errors import InputError
 
+_FLAGS = {
+    "onset_covariates": "on-onset",
+    "acceleration_covariates": "on-acceleration",
+    "class_covariates": "on-class",
+    "mixture": "no-mixture",
+    "placebo": "no-placebo",
+    "fixed": "fix",
+}
+
 
 class CovariateModel(StrEnum):
     final = "final"
@@ -72,6 +81,11 @@ def dot_options(
         "hippocampus": hippocampus and hippocampus.value,
     }
     return {name: value for name, value in options.items() if value is not None}
+
+
+def flag_of(keyword: str) -> str:
+    """The option that gives a keyword argument of `fit_dot`."""
+    return "--" + _FLAGS.get(keyword, keyword.replace("_", "-"))
 
 
 def _names(text: str | None) -> list[str] | None:

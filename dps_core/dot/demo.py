@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort, Covariate, Marker
+from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.dot.population import draw_people
 from dps_core.dot.published import PUBLISHED
 from dps_core.dot.trajectory import DOT, ENTRY_CLOCK, SIGMA, courses
 from dps_core.errors import InputError
+from dps_core.model.provenance import simulated_ids
 from dps_core.records import Floats, Ints
 
 PAPER_CONTROLS = 229
@@ -64,7 +65,7 @@ def simulate_with_truth(
     untreated = courses(people, owners, years, 0 * years)[0][:, 0]
     course = np.where(ill, scale.exact(untreated), 0)
     noisy = np.where(ill, logits, -5.0) + people[owners, SIGMA, 0] * random.normal(size=len(years))
-    names = np.array([f"{SIMULATED_PREFIX}{number + 1:06d}" for number in range(len(groups))])
+    names = np.array(simulated_ids(len(groups)))
     visits = pd.DataFrame(
         {
             "subject": names[owners],

@@ -6,9 +6,10 @@ import numpy as np
 
 from dps_core.dot import parameters as p
 from dps_core.dot.effects import Effect
-from dps_core.dot.likelihood import ROUGH, Likelihood, Maximum, fine_orders
+from dps_core.dot.likelihood import Likelihood, Maximum, rule_for
 from dps_core.dot.options import DotOptions
 from dps_core.dot.population import Population
+from dps_core.dot.quadrature import WHOLE
 from dps_core.dot.study import Study
 from dps_core.dot.trajectory import ENTRY_CLOCK
 from dps_core.dot.uncertainty import Uncertainty
@@ -18,7 +19,7 @@ from dps_core.progress import Progress, portion
 OFV_THRESHOLD = 10.828
 """The fall in the objective function that one more parameter must bring: p < 0.001."""
 
-_ROUGH_TOLERANCE = 0.02
+_ROUGH_TOLERANCE, _ROUGH_ITERATIONS = 0.3, 25
 _MUST_BE_POSITIVE = ("onset", "fast_rate", "slow_rate", "placebo_rate", "residual_sd")
 # A parameter that is 0, or a share of 1, leaves others with nothing to do.
 _IDLE = {
@@ -37,10 +38,10 @@ def idle(held: Mapping[str, float]) -> set[str]:
 def estimate(
     study: Study, effects: tuple[Effect, ...], options: DotOptions, progress: Progress
 ) -> Maximum:
-    """A rough maximum. BLC stays at its convention unless the data reject that."""
+    """BLC stays at its convention unless the data reject that."""
     held = options.held
     usual = _likelihood(study, effects, held, p.CONVENTIONS["baseline_logit"])
-    best = usual.maximum(tolerance=_ROUGH_TOLERANCE, progress=portion(progress, 0, 0.6))
+    best = _climb(usual, portion(progress, 0, 0.6))
     if "baseline_logit" in options.fixed:
         return best
     asked = "baseline_logit" in options.free
@@ -51,12 +52,19 @@ def estimate(
     held.pop("baseline_logit", None)
     plateau = _likelihood(study, effects, held, 0.3 - float(_entry_logits(study).mean()))
     tries = [
-        each.maximum(tolerance=_ROUGH_TOLERANCE, progress=portion(progress, start, start + 0.2))
+        _climb(each, portion(progress, start, start + 0.2))
         for each, start in ((freed, 0.6), (plateau, 0.8))
     ]
     rival = min(tries, key=lambda each: (not each.converged, each.ofv))
     wins = rival.ofv < best.ofv - (0 if asked else OFV_THRESHOLD)
     return rival if (wins and rival.converged) or not best.converged else best
+
+
+def _climb(likelihood: Likelihood, progress: Progress) -> Maximum:
+    """Most of the way under the quicker rule."""
+    quick = likelihood.changed(rule=WHOLE)
+    rough = quick.maximum(None, _ROUGH_TOLERANCE, portion(progress, 0, 0.5), _ROUGH_ITERATIONS)
+    return rough.refined(portion(progress, 0.5, 1))
 
 
 def promised_fall(likelihood: Likelihood) -> float:
@@ -72,7 +80,7 @@ def _entry_logits(study: Study) -> np.ndarray:
 def likelihood_at(study: Study, population: Population, uncertainty: Uncertainty) -> Likelihood:
     """The likelihood that a fitted model maximised."""
     held = frozenset(population.names) - set(uncertainty.free)
-    return Likelihood(study, population, held, _centre(study), fine_orders(population))
+    return Likelihood(study, population, held, _centre(study), rule_for(population))
 
 
 def _likelihood(
@@ -87,7 +95,7 @@ def _likelihood(
     _check_fixed(held, values)
     population = Population(scale=study.scale, effects=effects, values={**values, **held})
     idle_too = frozenset({*held, *idle(held)})
-    likelihood = Likelihood(study, population, idle_too, _centre(study), ROUGH)
+    likelihood = Likelihood(study, population, idle_too, _centre(study), WHOLE)
     if not likelihood.free:
         raise InputError("Every parameter is fixed, so there is nothing to fit.")
     return likelihood

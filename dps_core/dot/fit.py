@@ -47,13 +47,12 @@ def fit_dot(
     study = prepare(cohort, chosen)
     effects, notes = covariates.chosen_effects(study, chosen)
     searching = chosen.covariate_model == "search"
-    maximum = estimate(study, effects, chosen, portion(fitting, 0, 0.15 if searching else 0.5))
+    maximum = estimate(study, effects, chosen, portion(fitting, 0, 0.15 if searching else 0.8))
     steps: tuple[SearchStep, ...] = ()
     if searching:
         names, targets = covariates.candidates(study, chosen), covariates.targets(chosen)
-        maximum, steps = search(maximum.refined(), names, targets, portion(fitting, 0.15, 0.85))
-    maximum = maximum.refined(portion(fitting, 0.85 if searching else 0.5, 0.9))
-    fitting(0.9, "Standard errors")
+        maximum, steps = search(maximum, names, targets, portion(fitting, 0.15, 0.8))
+    fitting(0.8, "Standard errors")
     provenance = Provenance.of(cohort, chosen.given, seed)
     provenance = provenance.model_copy(update={"exclusions": study.cohort.exclusions})
     model = _model(maximum, provenance, notes, steps)

@@ -6,11 +6,22 @@ from functools import cached_property
 import numpy as np
 
 from dps_core.dot import parameters as p
-from dps_core.dot.likelihood import Likelihood, Subjects, fine_orders
+from dps_core.dot.likelihood import rule_for
 from dps_core.dot.population import Population, people_of, slow_probability
+from dps_core.dot.quadrature import Subjects, integrate
 from dps_core.dot.study import Study
 from dps_core.dot.trajectory import ENTRY_CLOCK, courses
 from dps_core.records import Floats
+
+
+def years_at_entry(typical: Floats, posterior: Subjects) -> tuple[Floats, Floats]:
+    """Since onset: the posterior mean and SD, over both classes."""
+    chances = np.column_stack([1 - posterior.p_slow, posterior.p_slow])
+    mean, square = ((chances * posterior.z_moments[..., at]).sum(axis=1) for at in (0, 3))
+    spread = typical[:, p.ONSET_SD]
+    variance = spread**2 * np.maximum(square - mean**2, 0)
+    onset = np.exp(typical[:, p.ONSET] + spread * mean + variance / 2)
+    return ENTRY_CLOCK - onset, onset * np.sqrt(np.expm1(variance))
 
 
 @dataclass(frozen=True)
@@ -22,9 +33,8 @@ class Individuals:
 
     @cached_property
     def posterior(self) -> Subjects:
-        orders = fine_orders(self.population)
-        likelihood = Likelihood(self.study, self.population, frozenset(), {}, orders)
-        return likelihood.subjects(likelihood.start)
+        histories, rule = self.study.histories, rule_for(self.population)
+        return integrate(histories.scores, histories.bounds, self.typical, rule)
 
     @cached_property
     def typical(self) -> Floats:
@@ -53,13 +63,7 @@ class Individuals:
 
     @cached_property
     def years_since_onset(self) -> tuple[Floats, Floats]:
-        """At entry: the posterior mean and SD, over both classes."""
-        chances = np.column_stack([1 - self.posterior.p_slow, self.posterior.p_slow])
-        mean, square = ((chances * self.posterior.z_moments[..., at]).sum(axis=1) for at in (0, 3))
-        spread = self.typical[:, p.ONSET_SD]
-        variance = spread**2 * np.maximum(square - mean**2, 0)
-        onset = np.exp(self.typical[:, p.ONSET] + spread * mean + variance / 2)
-        return ENTRY_CLOCK - onset, onset * np.sqrt(np.expm1(variance))
+        return years_at_entry(self.typical, self.posterior)
 
     def courses(self, people: Floats) -> tuple[Floats, Floats]:
         """What `trajectory.courses` gives, with a row a visit."""

@@ -6,14 +6,14 @@ is left out of every log-likelihood that is reported.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from dps_core.dot import parameters as p
 from dps_core.dot.effects import design
 from dps_core.dot.population import Population
-from dps_core.dot.quadrature import grid, marginal
+from dps_core.dot.quadrature import SLICED, WHOLE, Rule, Subjects, integrate
 from dps_core.dot.study import Study
 from dps_core.model.optimiser import Evaluation, maximise
 from dps_core.progress import Progress, silent
@@ -22,24 +22,15 @@ from dps_core.records import Floats
 PENALTY_SD = 3.0
 """In units of a large step of each link."""
 
-Orders = tuple[int, int, int]
-ROUGH: Orders = (3, 3, 4)
 _ORDER_STIFFNESS = 400.0
 _LEAST_BLUR, _BLUR_A_PATIENT = 0.2, 5e-4
 
 
-class Subjects(NamedTuple):
-    """What `quadrature.marginal` gives."""
-
-    log_likelihood: Floats
-    gradient: Floats
-    p_slow: Floats
-    z_moments: Floats
-
-
-def fine_orders(population: Population) -> Orders:
-    """While onsets vary by months, their posterior is normal; by years, it is not."""
-    return (3 if population.values["onset_sd"] < 0.03 else 9, 7, 7)
+def rule_for(population: Population) -> Rule:
+    """Slices, once the variation in onset moves a score by half as much as the noise does."""
+    values = population.values
+    logits = values["onset_sd"] * values["onset"] * values["fast_rate"]
+    return SLICED if logits > values["residual_sd"] / 2 else WHOLE
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,7 @@ class Likelihood:
     population: Population
     held: frozenset[str]
     centre: dict[str, float]  # of the penalty; an effect's and a spread's is 0
-    orders: Orders
+    rule: Rule
     weights: Floats | None = None  # how often a bootstrap drew each patient
 
     @cached_property
@@ -87,15 +78,14 @@ class Likelihood:
         return np.array([self.centre.get(name, 0.0) for name in self.free_names]) / self.units
 
     @cached_property
-    def _grids(self) -> tuple[Floats, Floats]:
-        values = self.population.values
+    def _rule(self) -> Rule:
+        """With one node along an axis on which patients cannot differ."""
+        values, names = self.population.values, ("onset", "acceleration", "placebo")
         onset, alpha, placebo = (
-            1
-            if values[name] == 0 or (f"{name}_sd" in self.held and not values[f"{name}_sd"])
-            else n
-            for name, n in zip(("onset", "acceleration", "placebo"), self.orders, strict=True)
+            1 if not values[name] or (f"{name}_sd" in self.held and not values[f"{name}_sd"]) else n
+            for name, n in zip(names, self.rule.orders, strict=True)
         )
-        return grid(onset, alpha, placebo), grid(onset, 1, placebo)
+        return Rule((onset, alpha, placebo), self.rule.spacing)
 
     @cached_property
     def _drawn(self) -> tuple[Floats, np.ndarray, Floats, Floats]:
@@ -114,7 +104,7 @@ class Likelihood:
     def subjects(self, point: Floats) -> Subjects:
         scores, bounds, terms, _ = self._drawn
         typical = self.population.typical(self.links(point), terms)
-        return Subjects(*marginal(scores, bounds, typical, *self._grids))
+        return integrate(scores, bounds, typical, self._rule)
 
     def scores(self, subjects: Subjects) -> Floats:
         """Each patient's gradient in the free parameters."""
@@ -151,7 +141,11 @@ class Likelihood:
         return replace(self, **changes)  # type: ignore[arg-type]
 
     def maximum(
-        self, curvature: Floats | None = None, tolerance: float = 1e-3, progress: Progress = silent
+        self,
+        curvature: Floats | None = None,
+        tolerance: float = 1e-3,
+        progress: Progress = silent,
+        max_iterations: int = 200,
     ) -> "Maximum":
         found = maximise(
             self,
@@ -159,7 +153,7 @@ class Likelihood:
             curvature=curvature,
             tolerance=tolerance,
             blur=max(_LEAST_BLUR, _BLUR_A_PATIENT * len(self.terms)),
-            max_iterations=200,
+            max_iterations=max_iterations,
             progress=progress,
         )
         there = self.changed(population=self.population.with_links(self.links(found.parameters)))
@@ -190,7 +184,10 @@ class Maximum:
         return -2 * self.log_likelihood
 
     def refined(self, progress: Progress = silent) -> "Maximum":
-        """The maximum under the full quadrature."""
-        fine = self.likelihood.changed(orders=fine_orders(self.population))
-        found = fine.maximum(self.curvature, progress=progress)
-        return replace(found, trace=self.trace + found.trace)
+        """The maximum to full precision, under the rule that its own estimates call for."""
+        rule = rule_for(self.population)
+        curvature = self.curvature if self.converged else None
+        found = self.likelihood.changed(rule=rule).maximum(curvature, progress=progress)
+        found = replace(found, trace=self.trace + found.trace)
+        outgrown = rule == WHOLE and rule_for(found.population) == SLICED
+        return found.refined(progress) if outgrown else found

@@ -16,13 +16,13 @@ from dps_core.records import Floats
 
 FRAME = (6, 3)
 """A lower triangular root of the covariance, then the rows that are named below."""
-_PEAK, _SKEW, _STRETCH = 3, 4, 5
+PEAK, _SKEW, _STRETCH = 3, 4, 5
 
 # A lane costs next to nothing, so each round tries several starts or step lengths at once.
 _TRIES = 8
 _FIRST_ONSETS = np.array([0.0, -0.6, 0.6, -1.2, 1.2, -2.0, 2.0, -3.0])
 _STEPS = np.array([1.0, 1.25, 1.7, 0.8, 0.55, 0.3, 0.1, 0.02])
-_SMALLEST_GAIN = 1e-5
+_SMALLEST_GAIN, _SMALL_GAIN = 1e-5, 1e-3
 _MAX_ROUNDS, _MAX_SHORTENINGS = 60, 2
 _PROBE, _PROBE_ROUNDS, _MAX_SKEW, _TURN = 2.2, 2, 0.8, 2.0
 
@@ -30,10 +30,35 @@ _PROBE, _PROBE_ROUNDS, _MAX_SKEW, _TURN = 2.2, 2, 0.8, 2.0
 @kernel
 def find_mode(work: Floats, scores: Floats, typical: Floats, slow: bool, frame: Floats) -> float:
     """The log posterior at its peak. `frame` receives the peak and the root."""
-    frame[:] = 0.0
     for k in range(_TRIES):
         work[Z * LANES + k] = _FIRST_ONSETS[k]
         work[(Z + 1) * LANES + k] = work[(Z + 2) * LANES + k] = 0.0
+    return _climb(work, scores, typical, slow, frame, _SMALLEST_GAIN)
+
+
+@kernel
+def follow_mode(
+    work: Floats, scores: Floats, typical: Floats, slow: bool, frame: Floats, drift: Floats
+) -> float:
+    """As `find_mode` for an onset that is given, from the `frame` of a neighbouring onset.
+
+    `drift` is how far the peak moved between the last two onsets, and is updated.
+    """
+    before = frame[PEAK, 1], frame[PEAK, 2]
+    for k in range(_TRIES):
+        work[Z * LANES + k] = 0.0
+        work[(Z + 1) * LANES + k] = before[0] + _STEPS[k] * drift[0]
+        work[(Z + 2) * LANES + k] = before[1] + _STEPS[k] * drift[1]
+    peak = _climb(work, scores, typical, slow, frame, _SMALL_GAIN)
+    drift[0], drift[1] = frame[PEAK, 1] - before[0], frame[PEAK, 2] - before[1]
+    return peak
+
+
+@kernel
+def _climb(
+    work: Floats, scores: Floats, typical: Floats, slow: bool, frame: Floats, least_gain: float
+) -> float:
+    frame[:] = 0.0
     peak, shortened = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
         evaluate_around(work, _TRIES, scores, typical, slow)
@@ -49,7 +74,7 @@ def find_mode(work: Floats, scores: Floats, typical: Floats, slow: bool, frame: 
             continue
         peak, shortened = work[LOG_LIKELIHOOD * LANES + best], 0
         _take_frame(work, best, typical, frame)
-        if _propose_steps(work, best, typical, frame) < _SMALLEST_GAIN:
+        if _propose_steps(work, best, typical, frame) < least_gain:
             break
     return peak
 
@@ -69,15 +94,15 @@ def _take_frame(work: Floats, lane: int, typical: Floats, frame: Floats) -> None
     frame[2, 1], frame[1, 0] = -b / (a * c), -e / (c * f)
     frame[2, 0] = (b * e - c * d) / (a * c * f)
     for axis in range(3):
-        frame[_PEAK, axis] = work[(Z + axis) * LANES + lane]
+        frame[PEAK, axis] = work[(Z + axis) * LANES + lane]
 
 
 @inline
 def _propose_steps(work: Floats, lane: int, typical: Floats, frame: Floats) -> float:
     """Set the lanes along the Gauss-Newton step, and give the gain that it promises."""
-    g0 = typical[ONSET_SD] * work[SLOPE * LANES + lane] - frame[_PEAK, 0]
-    g1 = typical[ONSET_SD + 1] * work[(SLOPE + 1) * LANES + lane] - frame[_PEAK, 1]
-    g2 = typical[ONSET_SD + 2] * work[(SLOPE + 2) * LANES + lane] - frame[_PEAK, 2]
+    g0 = typical[ONSET_SD] * work[SLOPE * LANES + lane] - frame[PEAK, 0]
+    g1 = typical[ONSET_SD + 1] * work[(SLOPE + 1) * LANES + lane] - frame[PEAK, 1]
+    g2 = typical[ONSET_SD + 2] * work[(SLOPE + 2) * LANES + lane] - frame[PEAK, 2]
     u0 = frame[0, 0] * g0 + frame[1, 0] * g1 + frame[2, 0] * g2
     u1 = frame[1, 1] * g1 + frame[2, 1] * g2
     u2 = frame[2, 2] * g2
@@ -91,8 +116,8 @@ def _shorten_steps(work: Floats, frame: Floats) -> None:
     """From a plateau, where scores of 0 all fit, even a short step can go over the edge."""
     for axis in range(3):
         for k in range(_TRIES):
-            step = work[(Z + axis) * LANES + k] - frame[_PEAK, axis]
-            work[(Z + axis) * LANES + k] = frame[_PEAK, axis] + _STEPS[-1] * step
+            step = work[(Z + axis) * LANES + k] - frame[PEAK, axis]
+            work[(Z + axis) * LANES + k] = frame[PEAK, axis] + _STEPS[-1] * step
 
 
 @kernel
@@ -114,6 +139,12 @@ def shape_frame(
         skew = (above - below) / (above + below) * _PROBE / (math.hypot(_PROBE, _TURN) - _TURN)
         frame[_SKEW, axis] = max(-_MAX_SKEW, min(skew, _MAX_SKEW))
         frame[_STRETCH, axis] = (below + above) / (2 * _PROBE)
+
+
+@inline
+def onset_width(frame: Floats) -> float:
+    """Of a shaped frame: about the SD of the onset's z, on the side where it falls faster."""
+    return frame[0, 0] * frame[_STRETCH, 0] * (1.0 - 0.5 * abs(frame[_SKEW, 0]))
 
 
 @kernel
@@ -144,8 +175,8 @@ def set_lanes(work: Floats, frame: Floats, points: Floats, start: int) -> int:
 
 @inline
 def _set_lane(work: Floats, lane: int, frame: Floats, u0: float, u1: float, u2: float) -> None:
-    work[Z * LANES + lane] = frame[_PEAK, 0] + frame[0, 0] * u0
-    work[(Z + 1) * LANES + lane] = frame[_PEAK, 1] + frame[1, 0] * u0 + frame[1, 1] * u1
+    work[Z * LANES + lane] = frame[PEAK, 0] + frame[0, 0] * u0
+    work[(Z + 1) * LANES + lane] = frame[PEAK, 1] + frame[1, 0] * u0 + frame[1, 1] * u1
     work[(Z + 2) * LANES + lane] = (
-        frame[_PEAK, 2] + frame[2, 0] * u0 + frame[2, 1] * u1 + frame[2, 2] * u2
+        frame[PEAK, 2] + frame[2, 0] * u0 + frame[2, 1] * u1 + frame[2, 2] * u2
     )

@@ -7,21 +7,24 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort
+from dps_core.cohort.cohort import Cohort
 from dps_core.dot import parameters as p
 from dps_core.dot.effects import design
 from dps_core.dot.entry_distribution import EntryDistribution
 from dps_core.dot.hippocampus import Normalisation
 from dps_core.dot.histories import Histories
+from dps_core.dot.individuals import years_at_entry
 from dps_core.dot.options import DotOptions
 from dps_core.dot.population import Population, draw_people, slow_probability
 from dps_core.dot.published import HIPPOCAMPAL_RATIO
-from dps_core.dot.sampling import DRAWS, PROPOSALS, even_normals, posterior, proposals
+from dps_core.dot.quadrature import PEAK_ONLY, integrate
+from dps_core.dot.sampling import DRAWS, PROPOSALS, posterior, proposals, shuffled_normals
 from dps_core.dot.search_step import SearchStep
 from dps_core.dot.trajectory import DOT, ENTRY_CLOCK, SIGMA, courses
 from dps_core.dot.uncertainty import Bootstrap, Uncertainty
 from dps_core.errors import InputError
 from dps_core.model.base import SUFFIXES, Paths, ProgressionModel, quantiles_of
+from dps_core.model.provenance import simulated_ids
 from dps_core.records import Floats, Ints
 
 _BATCH = 100
@@ -85,6 +88,34 @@ class DotModel(ProgressionModel):
     @property
     def bic(self) -> float:
         return self.ofv + float(np.log(self.cohort.subjects)) * len(self.uncertainty.free)
+
+    def account(self) -> list[str]:
+        names = ", ".join(effect.name for effect in self.population.effects) or "none"
+        effects = f"Covariates{' after the search' * bool(self.search)}: {names}."
+        return [*self.data_steps, effects, *super().account()]
+
+    def running_scores(self, cohort: Cohort) -> pd.DataFrame:
+        """At the estimates, and at the peak of each class's posterior."""
+        histories, entry = self._read(cohort)
+        owners, terms = histories.owners, np.empty((len(entry), len(self.population.effects)))
+        blank = entry.isna().any(axis=1).to_numpy()
+        for rows in (np.flatnonzero(~blank), *_batches(np.flatnonzero(blank))):
+            terms[rows] = self._completed_terms(entry.iloc[rows]).mean(axis=1)
+        typical = self.population.typical(self.population.links, terms)
+        at_entry = (ENTRY_CLOCK - np.exp(typical[:, p.ONSET]))[owners]
+        starts = histories.bounds[owners]
+        counts = np.cumsum(histories.counted) - starts
+        seen = np.flatnonzero(counts)
+        bounds, own = np.append(0, np.cumsum(counts[seen])), typical[owners[seen]]
+        taken = np.arange(bounds[-1]) + np.repeat(starts[seen] - bounds[:-1], counts[seen])
+        peaks = integrate(histories.scores[taken], bounds, own, PEAK_ONLY)
+        at_entry[seen] = years_at_entry(own, peaks)[0]
+        columns = {"score": np.where(histories.years >= 0, at_entry + histories.years, np.nan)}
+        if self.has_classes:
+            p_slow = slow_probability(typical)
+            p_slow[blank] = self.p_slow_at_entry(entry[blank])
+            columns["p_fast"] = 1 - p_slow[owners]
+        return pd.DataFrame(columns, index=cohort.visits.index)
 
     def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
         """`p_slow` and `years_since_onset` use all visits; `_at_visit` none that is later."""
@@ -160,7 +191,7 @@ class DotModel(ProgressionModel):
         scores = scale.rounded(scale.exact(logits))
         scores[years == 0] = entry[scale.name]
         owners, since = np.repeat(np.arange(subjects), len(years)), np.tile(years, subjects)
-        names = pd.Index([f"{SIMULATED_PREFIX}{number + 1:06d}" for number in range(subjects)])
+        names = simulated_ids(subjects)
         visits = {
             "subject": names[owners],
             "age": entry["age"][owners] + since,
@@ -183,10 +214,9 @@ class DotModel(ProgressionModel):
     def p_slow_at_entry(self, entry: pd.DataFrame) -> Floats:
         """From a table of entry values alone, at the estimates. Blanks are integrated over."""
         links, chances = self.population.links, np.empty(len(entry))
-        for start in range(0, len(entry), _BATCH):
-            terms = self._completed_terms(entry.iloc[start : start + _BATCH])
-            typical = self.population.typical(links, terms)
-            chances[start : start + _BATCH] = slow_probability(typical).mean(axis=1)
+        for rows in _batches(np.arange(len(entry))):
+            typical = self.population.typical(links, self._completed_terms(entry.iloc[rows]))
+            chances[rows] = slow_probability(typical).mean(axis=1)
         return chances
 
     def _read(self, cohort: Cohort) -> tuple[Histories, pd.DataFrame]:
@@ -201,7 +231,7 @@ class DotModel(ProgressionModel):
     def _completed_terms(self, entry: pd.DataFrame) -> Floats:
         """(patients, draws or 1, effects)."""
         names = self.entry_distribution.names
-        normals = even_normals(PROPOSALS, len(names), 3)
+        normals = shuffled_normals(PROPOSALS, len(names), 3)
         return self._terms(self.entry_distribution.completed(entry[names].to_numpy(), normals))
 
     def _posteriors(
@@ -210,7 +240,7 @@ class DotModel(ProgressionModel):
         """What `sampling.posterior` gives, a few patients at a time. `cases` are by patient."""
         population, free = self.population, len(self.uncertainty.free)
         centre = population.links
-        links = self.uncertainty.draw(population, even_normals(PROPOSALS, free, 4))
+        links = self.uncertainty.draw(population, shuffled_normals(PROPOSALS, free, 4))
         if not in_study:
             centre[p.PLACEBO] = links[:, p.PLACEBO] = -p.IMPOSSIBLE
         plain = population.typical(links, np.zeros(len(population.effects)))
@@ -228,7 +258,11 @@ def onset_model(model: ProgressionModel) -> DotModel:
     return model
 
 
+def _batches(rows: Ints) -> list[Ints]:
+    return [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
+
+
 def _noise(years: Floats) -> Floats:
     """Standard normal draws for each time, which depend on that time alone."""
     turns = np.round(years * 1e4).astype(np.int64) % 997 * 389
-    return even_normals(DRAWS, 1, 5)[(turns[:, np.newaxis] + np.arange(DRAWS)) % DRAWS, 0]
+    return shuffled_normals(DRAWS, 1, 5)[(turns[:, np.newaxis] + np.arange(DRAWS)) % DRAWS, 0]

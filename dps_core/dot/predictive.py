@@ -8,9 +8,8 @@ from scipy.special import ndtr, ndtri
 
 from dps_core.dot.bins import FEWEST_IN_BIN, bins_of
 from dps_core.dot.individuals import Individuals
-from dps_core.dot.likelihood import ROUGH
 from dps_core.dot.population import draw_people, people_of
-from dps_core.dot.quadrature import grid, marginal
+from dps_core.dot.quadrature import COARSE, integrate
 from dps_core.dot.scale import Scale
 from dps_core.dot.trajectory import SIGMA, courses
 from dps_core.model.base import INTERVAL
@@ -126,8 +125,7 @@ def _groups(
 
 def _classed_slow(checked: Checked, scores: Floats) -> np.ndarray:
     intervals = np.column_stack([checked.years, *checked.scale.intervals(scores)])
-    grids = grid(*ROUGH), grid(ROUGH[0], 1, ROUGH[2])
-    return marginal(intervals, checked.bounds, checked.typical, *grids)[2] > 0.5
+    return integrate(intervals, checked.bounds, checked.typical, COARSE).p_slow > 0.5
 
 
 def _percentiles(scores: Floats, inside: np.ndarray) -> Iterator[dict[str, float]]:

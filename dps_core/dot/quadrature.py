@@ -1,4 +1,8 @@
-"""Each patient's marginal likelihood by adaptive Gauss-Hermite quadrature, with its gradient.
+"""Each patient's marginal likelihood by adaptive quadrature, with its gradient.
+
+While onsets vary by months, one Gauss-Hermite grid around the posterior's peak is enough. When
+they vary by years the posterior is a curved ridge, which no such grid follows. It is then cut
+into slices of equal onset, each with a grid around its own peak.
 
 By Fisher's identity the gradient is the posterior mean of the gradient at given deviations, so
 the nodes that give the likelihood give the gradient too.
@@ -7,12 +11,21 @@ the nodes that give the likelihood give the gradient too.
 import math
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from dps_core.dot import parameters as p
 from dps_core.dot.lanes import LANES, LOG_LIKELIHOOD, SLOPE, WEIGHT, Z, evaluate_around, new_work
-from dps_core.dot.mode import FRAME, find_mode, set_lanes, shape_frame
+from dps_core.dot.mode import (
+    FRAME,
+    PEAK,
+    find_mode,
+    follow_mode,
+    onset_width,
+    set_lanes,
+    shape_frame,
+)
 from dps_core.dot.trajectory import ALPHA, BLC, DOT, KPL, PERSON, PL, RATE, SIGMA
 from dps_core.model.fastmath import exp, inline, kernel
 from dps_core.records import Floats, Ints
@@ -20,14 +33,43 @@ from dps_core.records import Floats, Ints
 NEGLIGIBLE = 25.0
 """A class whose approximate log-likelihood is this far below the other's is not integrated."""
 
+_DEPTH = 11.0
+"""A node or a slice whose log weight is this far below the top is left out."""
+_NARROWEST, _WIDEST, _MOST_SLICES = 1e-3, 1.0, 200
+
 # What is averaged over a class's posterior: each slope, the first three times z, z, and z².
 _TIMES_Z = PERSON
 _MEAN = _TIMES_Z + 3
 _MOMENTS = _MEAN + 6
 
 
+class Rule(NamedTuple):
+    orders: tuple[int, int, int]  # along the onset, the acceleration and the placebo term
+    spacing: float = 0.0  # of slices, in SDs of the onset's posterior; 0 for none
+
+
+PEAK_ONLY, COARSE, WHOLE = Rule((1, 1, 1)), Rule((3, 3, 4)), Rule((3, 7, 7))
+SLICED = Rule((1, 7, 15), 1.5)
+
+
+class Subjects(NamedTuple):
+    """Arrays with a row a patient."""
+
+    log_likelihood: Floats
+    gradient: Floats  # in the patient's row of `typical`
+    p_slow: Floats
+    z_moments: Floats  # (patients, class, 6): means of z and z², in the fast and the slow class
+
+
+def integrate(scores: Floats, bounds: Ints, typical: Floats, rule: Rule) -> Subjects:
+    """Patient i has `scores[bounds[i]:bounds[i + 1]]`."""
+    onset, alpha, placebo = rule.orders
+    grids = _grid(onset, alpha, placebo), _grid(onset, 1, placebo)
+    return Subjects(*_marginal(scores, bounds, typical, *grids, rule.spacing))
+
+
 @cache
-def grid(*orders: int) -> Floats:
+def _grid(*orders: int) -> Floats:
     """Rows of three coordinates and a log weight, for an integrand that has its own density."""
     axes = []
     for order in orders:
@@ -36,20 +78,20 @@ def grid(*orders: int) -> Floats:
     cube = np.array(list(product(*axes)))
     nodes, log_weights = cube[..., 0], cube[..., 1].sum(axis=1)
     # Most of a cube's nodes are in its corners, where they weigh nothing.
-    kept = log_weights > log_weights.max() - 4 - max(orders)
+    kept = log_weights > log_weights.max() - _DEPTH
     log_weights = log_weights - np.log(np.exp(log_weights[kept]).sum())
     return np.vstack([nodes.T, log_weights + 0.5 * (nodes**2).sum(axis=1)])[:, kept].copy()
 
 
 @kernel
-def marginal(
-    scores: Floats, bounds: Ints, typical: Floats, fast_grid: Floats, slow_grid: Floats
+def _marginal(
+    scores: Floats,
+    bounds: Ints,
+    typical: Floats,
+    fast_grid: Floats,
+    slow_grid: Floats,
+    spacing: float,
 ) -> tuple[Floats, Floats, Floats, Floats]:
-    """For each patient: log-likelihood, its gradient in `typical`, P(slow), and z's moments.
-
-    Patient i has `scores[bounds[i]:bounds[i + 1]]`. The moments are (patients, class, 6): the
-    means of z and of z², in the fast class and in the slow one.
-    """
     count = len(typical)
     values, gradients = np.empty(count), np.zeros(typical.shape)
     p_slow, z_moments = np.empty(count), np.zeros((count, 2, 6))
@@ -68,9 +110,12 @@ def marginal(
             if rough[c] > rough[1 - c] - NEGLIGIBLE:
                 nodes = slow_grid if c == 1 else fast_grid
                 shape_frame(work, own, row, c == 1, frames[c], rough[c] - priors[c])
-                exact[c] = priors[c] + _integrate(
-                    work, own, row, c == 1, frames[c], nodes, moments[c]
-                )
+                frame, sums = frames[c], moments[c]
+                if spacing:
+                    value = _sum_slices(work, own, row, c == 1, frame, nodes, spacing, sums)
+                else:
+                    value = _sum_nodes(work, own, row, c == 1, frame, nodes, sums)
+                exact[c] = priors[c] + value
         values[i] = np.logaddexp(exact[0], exact[1])
         p_slow[i] = math.exp(exact[1] - values[i])
         gradients[i, p.SLOW_SHARE] = p_slow[i] - math.exp(priors[1])
@@ -89,7 +134,45 @@ def log_class_priors(slow_logit: float) -> tuple[float, float]:
 
 
 @kernel
-def _integrate(
+def _sum_slices(
+    work: Floats,
+    scores: Floats,
+    typical: Floats,
+    slow: bool,
+    frame: Floats,
+    nodes: Floats,
+    spacing: float,
+    moments: Floats,
+) -> float:
+    """As `_sum_nodes`, by the trapezoid rule over onsets, outwards from the peak of `frame`."""
+    step = spacing * min(max(onset_width(frame), _NARROWEST), _WIDEST)
+    given, own, part, drift = typical.copy(), np.empty(FRAME), np.empty(_MOMENTS), np.empty(2)
+    given[p.ONSET_SD] = 0.0
+    total = -np.inf
+    for side in (1, -1):
+        for axis in range(1, 3):
+            own[PEAK, axis] = frame[PEAK, axis]
+            drift[axis - 1] = 0.0
+        for k in range(side < 0, _MOST_SLICES):
+            z = frame[PEAK, 0] + side * k * step
+            given[p.ONSET] = typical[p.ONSET] + typical[p.ONSET_SD] * z
+            peak = follow_mode(work, scores, given, slow, own, drift)
+            weight = math.log(step / math.sqrt(2 * math.pi)) - 0.5 * z * z
+            if weight + peak + math.log(own[1, 1] * own[2, 2]) < total - _DEPTH:
+                break
+            shape_frame(work, scores, given, slow, own, peak)
+            part[:] = 0.0
+            value = weight + _sum_nodes(work, scores, given, slow, own, nodes, part)
+            part[_TIMES_Z], part[_MEAN], part[_MEAN + 3] = z * part[DOT], z, z * z
+            total = np.logaddexp(total, value)
+            share = math.exp(value - total)
+            for m in range(_MOMENTS):
+                moments[m] += share * (part[m] - moments[m])
+    return total
+
+
+@kernel
+def _sum_nodes(
     work: Floats,
     scores: Floats,
     typical: Floats,

@@ -8,7 +8,6 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
 
 from dps_core.dot import parameters as p
 from dps_core.dot.lanes import LANES, LOG_LIKELIHOOD, WEIGHT, evaluate, log_prior, new_work, place
@@ -16,33 +15,27 @@ from dps_core.dot.mode import FRAME, find_mode, set_lanes, shape_frame
 from dps_core.dot.quadrature import log_class_priors
 from dps_core.dot.trajectory import PERSON
 from dps_core.model.fastmath import exp, kernel, log
+from dps_core.model.points import even_normals, heavy_tailed
 from dps_core.records import Floats, Ints
 
 PROPOSALS = 1024
 DRAWS = 1000
-_WIDE_SHARE, _WIDE_SD = 0.125, 2.0
 _NEGLIGIBLE = 30.0
 _SHUFFLE = np.random.default_rng(0).permutation(DRAWS)
 
 
 @cache
-def even_normals(count: int, columns: int, stream: int) -> Floats:
-    """Fixed normal numbers, stratified in each column, and in pairs of opposite sign."""
-    random = np.random.default_rng(stream)
-    sizes = np.tile(ndtri(0.5 + (np.arange(count // 2) + 0.5) / count), (columns, 1))
-    half = (random.permuted(sizes, axis=1) * random.choice([-1, 1], sizes.shape)).T
+def shuffled_normals(count: int, columns: int, stream: int) -> Floats:
+    """Even points in each column, shuffled apart from any other column or `stream`."""
+    half = np.tile(even_normals(count, 1)[::2], columns)
+    half = np.random.default_rng(stream).permuted(half, axis=0)
     return np.vstack([half, -half])
 
 
 @cache
 def proposals() -> Floats:
     """Points for `mode.set_lanes`. Some are far out, for a posterior with a long tail."""
-    wide = int(_WIDE_SHARE * PROPOSALS)
-    points = np.vstack([even_normals(PROPOSALS - wide, 3, 1), _WIDE_SD * even_normals(wide, 3, 2)])
-    squares = (points**2).sum(axis=1)
-    density = (1 - _WIDE_SHARE) * np.exp(-squares / 2)
-    density += _WIDE_SHARE * np.exp(-squares / 2 / _WIDE_SD**2) / _WIDE_SD**3
-    return np.vstack([points.T, -np.log(density)]).copy()
+    return heavy_tailed(PROPOSALS, 3, narrow=1.05, wide=2.2, wide_share=0.2).T.copy()
 
 
 @kernel

@@ -68,7 +68,7 @@ def search(
             ]
             if not moves:
                 break
-            current = ranked[0].maximum
+            current = ranked[0].maximum.refined()
     return current, tuple(steps)
 
 

@@ -73,7 +73,7 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
         page.locator("#dot-report").click()
     report = download.value.path().read_text(encoding="utf-8")
     assert "Progression score against years since onset" in report
-    assert "SIM-000001" not in report
+    assert "SIM-0001" not in report
 
 
 def test_an_imported_model_shows_what_needs_no_cohort(page, workspace, cohort):

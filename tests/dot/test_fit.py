@@ -88,7 +88,7 @@ def test_entry_scores_of_zero_get_their_own_onset(small):
 
 @pytest.mark.parametrize("patients", [12, 120])
 def test_scores_that_do_not_worsen_support_no_model(small, patients):
-    cohort = small.where(small.visits["subject"] <= f"SIM-{patients:06d}")
+    cohort = small.where(small.visits["subject"] <= f"SIM-{patients:04d}")
     noise = np.random.default_rng(0).integers(2, 9, len(cohort.visits)) / 2
     model = fit_dot(replace(cohort, visits=cohort.visits.assign(CDRSB=noise)))
     assert "do not support a progression model" in model.refusal

@@ -10,6 +10,7 @@ from dps_core.dot.individuals import Individuals
 from dps_core.dot.likelihood import Likelihood
 from dps_core.dot.options import DotOptions
 from dps_core.dot.published import PUBLISHED
+from dps_core.dot.quadrature import COARSE, Rule
 from dps_core.dot.scale import Scale
 from dps_core.dot.study import prepare
 from tests.dot import reference
@@ -93,7 +94,7 @@ def test_quadrature_agrees_with_brute_force(small):
 def test_the_gradient_is_that_of_the_likelihood(small):
     study = prepare(small, DotOptions())
     population = PUBLISHED.with_values({"slow_rate": 0.38})  # so that the order's penalty acts
-    likelihood = Likelihood(study, population, frozenset(), {}, (9, 21, 21))
+    likelihood = Likelihood(study, population, frozenset(), {}, Rule((1, 15, 31), 1.0))
     point = likelihood.start
     here = likelihood(point)
     steps = 1e-3 * np.eye(len(point))
@@ -102,7 +103,7 @@ def test_the_gradient_is_that_of_the_likelihood(small):
 
 
 def test_a_bootstrap_weight_of_two_is_the_patient_twice(small):
-    likelihood = Likelihood(prepare(small, DotOptions()), PUBLISHED, frozenset(), {}, (3, 3, 3))
+    likelihood = Likelihood(prepare(small, DotOptions()), PUBLISHED, frozenset(), {}, COARSE)
     point, weights = likelihood.start, np.arange(120.0) % 3
     expected = weights @ likelihood.subjects(point).log_likelihood + likelihood.penalty(point).value
     assert likelihood.changed(weights=weights)(point).value == pytest.approx(expected)

@@ -66,9 +66,9 @@ def test_draws_agree_with_brute_force(certain, scores):
 
 def test_a_visit_is_staged_alone_as_in_a_batch_and_with_no_later_visit(model, unseen):
     visits = unseen[0].visits.head(700)
-    visits = visits.assign(FAQ=visits["FAQ"].mask(visits["subject"] == "SIM-000003"))
+    visits = visits.assign(FAQ=visits["FAQ"].mask(visits["subject"] == "SIM-0003"))
     batch = model.stage(visits)
-    for name in ("SIM-000003", "SIM-000105"):
+    for name in ("SIM-0003", "SIM-0105"):
         own, rows = visits[visits["subject"] == name], batch[batch["subject"] == name]
         pd.testing.assert_frame_equal(model.stage(own), rows.reset_index(drop=True))
         early = model.stage(own.head(2)).iloc[1]

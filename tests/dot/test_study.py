@@ -34,7 +34,7 @@ def with_volumes(cohort, sides=2, millilitres=False):
 
 def test_controls_and_single_records_are_left_out_and_logged(small):
     visits = small.visits
-    later = visits["subject"].duplicated() & visits["subject"].isin(["SIM-000001", "SIM-000002"])
+    later = visits["subject"].duplicated() & visits["subject"].isin(["SIM-0001", "SIM-0002"])
     model = fit_dot(with_columns(small, CDRSB=visits["CDRSB"].mask(later)))
     assert model.cohort.subjects == 118
     assert "Controls left out (CN at entry): 40." in model.data_steps
@@ -45,15 +45,15 @@ def test_controls_and_single_records_are_left_out_and_logged(small):
 
 def test_a_blank_takes_the_median_of_its_diagnostic_group(small):
     visits = small.visits
-    gaps = with_columns(small, FAQ=visits["FAQ"].mask(visits["subject"] == "SIM-000100"))
+    gaps = with_columns(small, FAQ=visits["FAQ"].mask(visits["subject"] == "SIM-0100"))
     first = gaps.visits.drop_duplicates("subject")
     entry = prepare(gaps, DotOptions()).entry
-    assert entry.loc["SIM-000100", "FAQ"] == first["FAQ"][first["diagnosis"] == "AD"].median()
+    assert entry.loc["SIM-0100", "FAQ"] == first["FAQ"][first["diagnosis"] == "AD"].median()
     assert any("FAQ" in step and step.endswith("median: 1.") for step in plan(gaps, {})[0])
 
 
 def test_a_covariate_with_many_blanks_is_not_imputed(small):
-    half = with_columns(small, FAQ=small.visits["FAQ"].mask(small.visits["subject"] < "SIM-000061"))
+    half = with_columns(small, FAQ=small.visits["FAQ"].mask(small.visits["subject"] < "SIM-0061"))
     assert plan(half, {})[1] == [
         "FAQ is not a covariate of the class: it is missing at entry for 50% of patients."
     ]
@@ -119,4 +119,4 @@ def test_an_option_that_cannot_be_used_is_refused_by_name(small, options, cause)
 
 def test_too_few_patients_are_refused(small):
     with pytest.raises(InputError, match=r"needs 10 patients .* there are 5"):
-        fit_dot(small.where(small.visits["subject"] < "SIM-000006"))
+        fit_dot(small.where(small.visits["subject"] < "SIM-0006"))
