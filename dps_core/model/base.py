@@ -90,7 +90,7 @@ class ProgressionModel(Record, ABC):
             self.markers + self.entry_markers,
             self.covariates,
             self.cohort.diagnoses,
-            self.cohort.usual_ranges,
+            self.cohort.usual_ranges | {"age": self.cohort.entry_ages},
             self.cohort.time_is_age,
             self.provenance.conventions,
             **roles,
