@@ -1,0 +1,21 @@
+"""How much is simulated."""
+
+from typing import NamedTuple
+
+from dps_core.evaluation.trial.design import Precision
+
+
+class Effort(NamedTuple):
+    trials: int  # at each size; fewer if they are very large
+    enrolled: int  # subjects in the pool
+    scored: int  # those of them whose score is estimated at every visit
+    screened: int  # the most that are screened to fill the pool
+    draws: int  # of the model's parameters
+    enrolled_a_draw: int
+
+
+EFFORTS: dict[Precision, Effort] = {
+    "quick": Effort(2_000, 8_000, 3_000, 60_000, 20, 600),
+    "standard": Effort(10_000, 40_000, 12_000, 200_000, 40, 1_200),
+    "high": Effort(40_000, 160_000, 60_000, 1_000_000, 120, 4_000),
+}

@@ -1,0 +1,135 @@
+"""Simulated subjects who pass screening, each followed both on placebo and on the drug.
+
+The two courses share every random number, so the difference between the arms is known far more
+precisely than the size of the pool suggests, and is exactly zero for a drug with no effect.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dps_core.cohort.cohort import Cohort
+from dps_core.evaluation.trial.design import OPEN, Criteria, TrialDesign, Window
+from dps_core.evaluation.trial.variables import Endpoint
+from dps_core.model.base import ProgressionModel
+from dps_core.progress import Progress, silent
+from dps_core.records import Floats
+
+_BATCH_VALUES = 500_000
+_POOL_VALUES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Screening:
+    """First visits, which are all that the criteria may read."""
+
+    model: ProgressionModel
+    cohort: Cohort
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self.model.running_scores(self.cohort)
+
+    def passes(self, criteria: Criteria) -> np.ndarray:
+        """(criteria, subjects), in the order of `criteria_labels`."""
+        visits, passed = self.cohort.visits, []
+        if criteria.score != OPEN:
+            passed.append(_within(self.scores["score"], criteria.score))
+        if criteria.p_fast:
+            passed.append(_within(self.scores["p_fast"], (criteria.p_fast, None)))
+        passed += [_within(visits[name], window) for name, window in criteria.ranges.items()]
+        return np.array(passed, dtype=bool).reshape(len(passed), len(visits))
+
+
+@dataclass(frozen=True)
+class Pool:
+    model: ProgressionModel
+    arms: tuple[Cohort, Cohort]  # placebo and drug, row for row
+    visits: int  # of each subject, baseline included
+    screened: int
+    passed: tuple[int, ...]  # how many of those screened met each criterion
+    _scores: dict[int, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def enrol(
+        cls,
+        model: ProgressionModel,
+        design: TrialDesign,
+        *,
+        wanted: int,
+        screen_at_most: int,
+        stream: int = 0,
+        parameter_seed: int | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """Screen batches until so many are enrolled. Each `stream` has subjects of its own."""
+        years = design.visit_months / 12
+        values = len(years) * len(model.markers)
+        wanted = min(wanted, _POOL_VALUES // values)
+        batch = min(_BATCH_VALUES // values, screen_at_most, 20_000)
+        seeds = np.random.default_rng([design.seed, stream])
+        tables: tuple[list[pd.DataFrame], ...] = ([], [])
+        passes, enrolled, screened = [], 0, 0
+        while enrolled < wanted and screened < screen_at_most:
+            progress(max(enrolled / wanted, screened / screen_at_most), "Screening")
+            same = {"seed": int(seeds.integers(2**32)), "parameter_seed": parameter_seed}
+            placebo = _observed(model.simulate(batch, years, **same))
+            passes.append(_screening(model, placebo, len(years)).passes(design))
+            eligible = passes[-1].all(axis=0)
+            drug = model.simulate(batch, years, slowing=design.slowing, shift=design.shift, **same)
+            for kept, arm in zip(tables, (placebo, _observed(drug)), strict=True):
+                visits = arm.visits[eligible.repeat(len(years))]
+                # Each batch numbers its subjects anew.
+                kept.append(visits.assign(subject=f"{screened:08}-" + visits["subject"]))
+            enrolled, screened = enrolled + int(eligible.sum()), screened + batch
+            if not enrolled:
+                break
+        arms = [replace(placebo, visits=pd.concat(kept, ignore_index=True)) for kept in tables]
+        passed = tuple(np.hstack(passes).sum(axis=1).tolist())
+        return cls(model, (arms[0], arms[1]), len(years), screened, passed)
+
+    def __len__(self) -> int:
+        return len(self.arms[0].visits) // self.visits
+
+    @property
+    def eligible_share(self) -> float:
+        return len(self) / self.screened
+
+    @cached_property
+    def screening(self) -> Screening:
+        return _screening(self.model, self.arms[0], self.visits)
+
+    def outcomes(self, endpoint: Endpoint, scored: int) -> Floats:
+        """(arms, subjects, visits). The score, being costly, is of the first `scored` subjects."""
+        if endpoint.is_score:
+            if scored not in self._scores:
+                self._scores[scored] = np.array([self._scored(arm, scored) for arm in self.arms])
+            return self._scores[scored]
+        values = np.array([arm.visits[endpoint.name] for arm in self.arms], dtype=float)
+        if endpoint.log:  # a value that was rounded to zero counts as half the least that was not
+            values = np.log(np.maximum(values, values[values > 0].min() / 2))
+        return values.reshape(2, -1, self.visits)
+
+    def _scored(self, arm: Cohort, subjects: int) -> Floats:
+        """One arm at a time, by a model that is not told the arm, from no later visit."""
+        first = replace(arm, visits=arm.visits.head(subjects * self.visits))
+        return self.model.running_scores(first)["score"].to_numpy().reshape(-1, self.visits)
+
+
+def _observed(cohort: Cohort) -> Cohort:
+    """Without the simulation's truth."""
+    columns = ["subject", "age", *cohort.marker_names, *(each.name for each in cohort.covariates)]
+    return replace(cohort, visits=cohort.visits[columns])
+
+
+def _screening(model: ProgressionModel, cohort: Cohort, visits: int) -> Screening:
+    firsts = cohort.visits.iloc[::visits].reset_index(drop=True)
+    return Screening(model, replace(cohort, visits=firsts))
+
+
+def _within(values: pd.Series, window: Window) -> np.ndarray:
+    low, high = window
+    return values.between(-np.inf if low is None else low, np.inf if high is None else high).values

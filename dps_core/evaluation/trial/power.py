@@ -1,0 +1,89 @@
+"""Power by simulation: trials draw their subjects from the pool, lose some, and are analysed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from dps_core.evaluation.trial import mmrm
+from dps_core.evaluation.trial.design import TrialDesign
+from dps_core.progress import Progress, silent
+from dps_core.records import Floats, Ints
+
+SMALLEST, LARGEST = 12, 20_000
+"""The sizes of trial that are simulated, counting both arms."""
+
+_TRIALS_AT_ONCE = 250
+_FATES = 2**16
+
+
+class Recruits(NamedTuple):
+    """Subjects of several trials."""
+
+    arms: Ints  # (subjects): 1 for the drug
+    picks: Ints  # (trials, subjects): places in the pool
+    attended: Ints  # (trials, subjects): how many of the analysed visits after baseline
+
+
+@dataclass(frozen=True)
+class Trials:
+    outcomes: Floats  # (arms, subjects of the pool, visits)
+    design: TrialDesign
+    random: np.random.Generator
+
+    @cached_property
+    def rows(self) -> Floats:
+        return mmrm.subject_rows(self.outcomes[..., self.design.analysed_visits])
+
+    @cached_property
+    def _fates(self) -> Ints:
+        """Equally likely counts of visits attended."""
+        retention = self.design.retention[self.design.analysed_visits[1:]]
+        luck = (np.arange(_FATES) + 0.5) / _FATES
+        return (luck[:, None] < retention).sum(axis=1, dtype=np.int8)
+
+    def recruit(self, trials: int, start: int, end: int) -> Recruits:
+        """Subjects `start` to `end`, allocated so that a trial is balanced wherever it stops."""
+        arms = np.diff(np.floor(np.arange(start, end + 1) * self.design.treated_share + 0.5))
+        shape = (trials, end - start)
+        picks = self.random.integers(self.rows.shape[1], size=shape, dtype=np.int32)
+        fates = self.random.integers(_FATES, size=shape, dtype=np.uint16)
+        return Recruits(arms.astype(np.int64), picks, self._fates[fates])
+
+    def analyse(self, recruits: Recruits, sums: Floats | None = None) -> mmrm.Tests:
+        """With `sums`, the recruits join those who are already in it."""
+        sums = mmrm.new_sums(len(recruits.picks), self.rows) if sums is None else sums
+        mmrm.add_subjects(sums, self.rows, *recruits)
+        return mmrm.analyse(sums)
+
+    def rejection_rates(
+        self, sizes: Sequence[int], trials: int, progress: Progress = silent
+    ) -> Floats:
+        """At rising `sizes`. A trial that is too small to be analysed rejects nothing."""
+        rejected = np.zeros(len(sizes))
+        for done in range(0, trials, _TRIALS_AT_ONCE):
+            progress(done / trials, "Simulating trials")
+            count = min(_TRIALS_AT_ONCE, trials - done)
+            sums = mmrm.new_sums(count, self.rows)
+            for place, (start, end) in enumerate(zip([0, *sizes], sizes, strict=False)):
+                tests = self.analyse(self.recruit(count, start, end), sums)
+                rejected[place] += (tests.p_values < self.design.alpha).sum()
+        return rejected / trials
+
+
+def size_for(power: float, sizes: Sequence[int], rates: Floats) -> float | None:
+    """Where the curve first reaches `power`. Its probit is nearly linear in the size's root."""
+    if rates.max() < power:
+        return None
+    above = int(np.argmax(rates >= power))
+    pair = slice(max(above - 1, 0), above + 1)
+    probits = ndtri(rates[pair].clip(1e-4, 1 - 1e-4))
+    return float(np.interp(ndtri(power), probits, np.sqrt(sizes[pair])) ** 2)
+
+
+def warm_up() -> None:
+    """Load the kernels."""
+    Trials(np.zeros((2, 1, 5)), TrialDesign(), np.random.default_rng(0)).rejection_rates([2], 1)

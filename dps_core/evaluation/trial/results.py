@@ -1,0 +1,110 @@
+"""A planned trial. It describes simulated subjects only, and is stored and exported as JSON."""
+
+from dps_core.evaluation.trial.design import Criteria, TrialDesign
+from dps_core.records import Record
+
+POWERS = (0.8, 0.9)
+
+
+class SampleSize(Record):
+    power: float
+    placebo: int
+    drug: int
+    error: float  # the Monte Carlo standard error of `subjects`
+    screened: int
+    simulated: bool  # False above the largest simulated trial, where the formula gave it
+    low: int  # the 90% range that the model's own uncertainty gives
+    high: int | None  # None if the model allows that no trial is large enough
+
+    @property
+    def subjects(self) -> int:
+        return self.placebo + self.drug
+
+
+class PowerPoint(Record):
+    subjects: int
+    power: float
+    error: float  # Monte Carlo
+
+
+class Course(Record):
+    """One arm's endpoint at each visit, as a change from baseline."""
+
+    mean: tuple[float, ...]
+    sd: tuple[float, ...]
+
+
+class Cell(Record):
+    """The size for 80% power by the large-sample formula; None where there is no clear benefit."""
+
+    subjects: int | None
+    error: float = 0.0
+
+
+class EnrolmentRow(Record):
+    label: str
+    criteria: Criteria
+    eligible_share: float
+    cells: dict[str, Cell]  # by endpoint
+
+
+class Enrichment(Record):
+    """The first row enrols everyone, and the last is the design's own if it has criteria."""
+
+    endpoints: dict[str, str]  # labels by name
+    rows: tuple[EnrolmentRow, ...]
+
+    def smallest(self, endpoint: str | None = None) -> tuple[EnrolmentRow, str] | None:
+        """The row and the endpoint of the smallest trial, among all or of one endpoint."""
+        sizes = [
+            (cell.subjects, place, name)
+            for place, row in enumerate(self.rows)
+            for name, cell in row.cells.items()
+            if cell.subjects and endpoint in (None, name)
+        ]
+        return (self.rows[min(sizes)[1]], min(sizes)[2]) if sizes else None
+
+    def saving(self, row: EnrolmentRow, endpoint: str) -> float | None:
+        """The share of subjects that `row` saves against enrolling everyone."""
+        everyone, own = self.rows[0].cells[endpoint].subjects, row.cells[endpoint].subjects
+        return 1 - own / everyone if everyone and own else None
+
+
+class Origin(Record):
+    """The model that a plan rests on."""
+
+    title: str
+    score_label: str
+    cohort: str
+    subjects: int
+    follow_up: float
+    simulated: bool
+    data_hash: str
+    product_version: str  # that made the plan
+
+
+class TrialPlan(Record):
+    design: TrialDesign
+    origin: Origin
+    messages: tuple[str, ...]  # what a reader must know before using the numbers
+    sizes: tuple[SampleSize, ...]  # for each of POWERS; empty if no trial would show a benefit
+    curve: tuple[PowerPoint, ...]
+    null: PowerPoint  # the rejection rate of the same trial of a drug with no effect
+    eligible_share: float
+    criteria: dict[str, float]  # the share of those screened who meet each
+    endpoint_label: str
+    endpoint_unit: str
+    baseline: tuple[float, float]  # the endpoint's mean and SD
+    placebo: Course
+    drug: Course
+    enrichment: Enrichment
+    trials: int  # simulated at each size
+    pool: int  # simulated subjects that they were drawn from
+    parameter_draws: int
+
+    @property
+    def saving(self) -> float | None:
+        """The share of subjects that the criteria save against enrolling everyone."""
+        if self.design.admit_everyone:
+            return None
+        return self.enrichment.saving(self.enrichment.rows[-1], self.design.endpoint)

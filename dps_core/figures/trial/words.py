@@ -1,0 +1,124 @@
+"""A plan in words."""
+
+from dps_core.evaluation.trial.design import TrialDesign
+from dps_core.evaluation.trial.preview import Preview
+from dps_core.evaluation.trial.results import SampleSize, TrialPlan
+from dps_core.figures.chances import whole_percent
+from dps_core.figures.numbers import number, percent
+from dps_core.model.provenance import SIMULATED_LABEL
+
+ANALYSES = {
+    "mmrm": "Mixed model for repeated measures (MMRM)",
+    "ancova": "ANCOVA of those who complete",
+}
+_ANALYSIS_DETAILS = {
+    "mmrm": "change from baseline on visit, arm × visit and baseline × visit, with an "
+    "unstructured covariance, by REML; t test of the difference at the last visit",
+    "ancova": "change from baseline at the last visit, on arm and baseline; t test",
+}
+
+
+def rough(subjects: float) -> str:
+    """To two significant digits."""
+    return f"{float(f'{subjects:.2g}'):,.0f}"
+
+
+def share(value: float) -> str:
+    return f"{value:.0%}" if value >= 0.1 else percent(value)
+
+
+def size_range(size: SampleSize) -> str:
+    return f"{size.low:,} to {size.high:,}" if size.high else f"{size.low:,} or more"
+
+
+def saving(saved: float) -> str:
+    """Against enrolling everyone."""
+    if saved > -1:
+        return f"{whole_percent(abs(saved))} {'fewer' if saved >= 0 else 'more'}"
+    return f"{rough(1 - saved) if saved < -9 else number(1 - saved, 1)} times as many"
+
+
+def drug(design: TrialDesign, score_label: str) -> str:
+    effects = []
+    if design.slowing:
+        effects.append(f"slows progression by {100 * design.slowing:g}%")
+    if design.shift:
+        effects.append(f"lowers the {score_label.lower()} by {design.shift:g}")
+    return " and ".join(effects) or "has no effect"
+
+
+def enrolment(plan: TrialPlan) -> str:
+    return "; ".join(plan.criteria) or "Everyone"
+
+
+def outline(plan: TrialPlan) -> str:
+    design = plan.design
+    return (
+        f"{enrolment(plan)} · {design.months:g} months · endpoint: {plan.endpoint_label} · "
+        f"the drug {drug(design, plan.origin.score_label)}"
+    )
+
+
+def enrichment_verdict(plan: TrialPlan) -> str:
+    """What the design's own criteria save, and the smallest trial on the map."""
+    found, sentences = plan.enrichment, []
+    if plan.saving is not None:
+        sentences.append(
+            f"These criteria need {saving(plan.saving)} subjects "
+            f"{'than' if plan.saving > -1 else 'as'} enrolling everyone."
+        )
+    if best := found.smallest():
+        row, endpoint = best
+        sentences.append(
+            f"The smallest trial on the map has about {rough(row.cells[endpoint].subjects or 0)} "
+            f"subjects: {row.label}, with {found.endpoints[endpoint]} as the endpoint."
+        )
+    return " ".join(sentences)
+
+
+def first_answer(preview: Preview) -> str:
+    everyone = preview.eligible_share == 1
+    who = "Everyone qualifies." if everyone else f"About {share(preview.eligible_share)} qualify."
+    size = f" Roughly {rough(preview.subjects)} subjects for 80% power." if preview.subjects else ""
+    return who + size
+
+
+def settings(plan: TrialPlan) -> dict[str, str]:
+    design, origin = plan.design, plan.origin
+    label = f" ({SIMULATED_LABEL})" if origin.simulated else ""
+    return {
+        "Enrolled": enrolment(plan),
+        "Length": f"{design.months:g} months",
+        "Visits (months)": ", ".join(f"{month:g}" for month in design.visit_months),
+        "Dropout": f"{100 * design.dropout:g}% a year; {share(design.retention[-1])} complete",
+        "Allocation (drug : placebo)": f"{design.allocation:g} : 1",
+        "Endpoint": plan.endpoint_label,
+        "Drug": drug(design, origin.score_label).capitalize(),
+        "Analysis": ANALYSES[design.analysis],
+        "Significance level": f"{100 * design.alpha:g}%, two-sided",
+        "Model": f"{origin.title} of {origin.cohort or 'a cohort'}, {origin.subjects:,} "
+        f"subjects{label}",
+    }
+
+
+def assumptions(plan: TrialPlan) -> dict[str, str]:
+    """What the numbers rest on, beyond the settings."""
+    design, origin = plan.design, plan.origin
+    return {
+        "Test": f"{ANALYSES[design.analysis]}: {_ANALYSIS_DETAILS[design.analysis]}.",
+        "People screened": "They resemble the model's cohort at entry, and all who qualify enrol.",
+        "Screening": "One visit, which is also the baseline. The criteria read its measurements, "
+        "noise included, and what the model estimates from them.",
+        "Score": "At each visit the fitted model estimates it from that visit and the earlier "
+        "ones, without knowing the arm.",
+        "Drug effect": "The same in everyone, from baseline on. Slowing scales each subject's own "
+        "rate, and a shift is in full by the first visit after baseline.",
+        "Missing data": "Subjects leave at a constant rate, whatever their arm or course, and do "
+        "not return. Until then every measurement is made.",
+        "Range from the model": "It covers the uncertainty of the fitted parameters. It does not "
+        "cover a wrong model, or a trial population unlike the cohort.",
+        "Simulation": f"{plan.trials:,} trials at each size, drawn from {plan.pool:,} simulated "
+        f"subjects; {plan.parameter_draws} draws of the parameters; {design.precision} precision; "
+        f"seed {design.seed}; DPS {origin.product_version}.",
+        "Hash of the model's data": origin.data_hash[:16],
+    }
