@@ -7,12 +7,9 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.model.base import Paths, ProgressionModel
-from dps_core.model.diagnosis import DiagnosisLink
+from dps_core.model.diagnosis import LEAST_CHANCE, DiagnosisLink
 from dps_core.model.summary import stages_of
 from dps_core.records import Floats, Ints
-
-# A diagnosis that no draw supports is still believed, and then favours no draw.
-_LEAST_CHANCE = 1e-6
 
 HORIZONS = (0.0, 1.0, 2.0, 3.0, 5.0)
 
@@ -75,7 +72,7 @@ def diagnosis_probabilities(
     `scores` and `later_scores` are joint draws, (rows, draws). A known diagnosis also tells of
     the score, so it weighs the draws. Later rows are NaN if the cohort showed no changes.
     """
-    weights = link.at_visit(scores) + _LEAST_CHANCE
+    weights = link.at_visit(scores) + LEAST_CHANCE
     count = weights.shape[-1]
     possible = (stages[:, None] == np.arange(count)) | (stages[:, None] < 0)
     weights *= possible[:, None, :]

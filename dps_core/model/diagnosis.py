@@ -4,13 +4,16 @@ Each boundary between neighbouring diagnoses has a logistic regression for being
 the score at a visit, and, for each diagnosis at that visit, one on the score at a later visit,
 its change and the years between. A diagnosis that a cohort never reverses is then not reversed.
 
-A cohort's scores are estimates, and their error flattens these regressions. A new patient's
-draws carry an error of their own, so the cohort's is taken out here, or it would count twice.
+A cohort's scores are estimates, and their error would flatten these regressions. A new patient's
+draws carry an error of their own, so the cohort's is integrated out here, or it would count twice.
+A subject's nth visit weighs 1/n, since patients are mostly staged early, and a diagnosis that has
+stood for years is not that of a newcomer with the same score.
 """
 
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
 from pydantic import model_validator
 
 from dps_core.records import Floats, Ints, Record
@@ -18,12 +21,15 @@ from dps_core.records import Floats, Ints, Record
 LONGEST_GAP = 6.0
 """Visits further apart than this many years say little about the horizons that are shown."""
 
+LEAST_CHANCE = 1e-6
+"""A diagnosis that no score supports is still believed, and then favours none."""
+
 MIN_SUBJECTS = 20
 MIN_CHANGES = 5
 
 _MAX_PAIRS = 6000
-_LOGISTIC_VARIANCE = np.pi**2 / 3
-_SHARPEST = 0.1  # the least share of that variance that is left to the diagnosis itself
+_MAX_VISITS = 20_000
+_NODES = 9
 _FAR = 20.0  # standard scores
 _NORMAL_BAND_MEANS = (-1.755, -0.861, 0.0, 0.861, 1.755)
 _PRIOR_SD = 4.0
@@ -70,19 +76,28 @@ class DiagnosisLink(Record):
         if len(np.unique(subjects)) < MIN_SUBJECTS or np.ptp(stages) == 0 or np.ptp(scores) == 0:
             return None
         scale = _normal_scale(scores) if errors is None else _straight_scale(scores)
-        errors = np.zeros(len(scores)) if errors is None else errors / scores.std()
-        scores = np.interp(scores, *scale.T)
-        design, blur = _now_design(scores), _now_design(errors) * [0, 1]
-        now = np.array([_regress(design, blur, stages > k, np.zeros(2)) for k in range(count - 1)])
+        nodes, shares = hermegauss(1 if errors is None else _NODES)
+        spread = np.outer(np.zeros(len(scores)) if errors is None else errors, nodes)
+        scores, shares = np.interp(scores[:, None] + spread, *scale.T), shares / shares.sum()
+        weights = 1 / (1 + np.arange(len(subjects)) - np.searchsorted(subjects, subjects))
+        weights /= weights.mean()
+        rows = np.flatnonzero(subjects % (1 + len(subjects) // _MAX_VISITS) == 0)
+        visits = Cases(_now_design(scores[rows]), shares, weights[rows])
+        now = np.array([visits.regress(stages[rows] > k, np.zeros(2)) for k in range(count - 1)])
         first, second = _pairs(subjects, ages)
         years = ages[second] - ages[first]
         later = []
         if len(np.unique(subjects[first[stages[first] != stages[second]]])) >= MIN_CHANGES:
-            design = _later_design(scores[first], scores[second], years)
-            blur = _later_design(errors[first], errors[second], years) * [0, 1, 1, 0]
             for stage in range(count):
                 rows = stages[first] == stage
-                later.append(_fit_moves(design[rows], blur[rows], stages[second[rows]], stage, now))
+                start, end = scores[first[rows]], scores[second[rows]]
+                agreeing = shares * (_shares(_now_design(start) @ now.T)[..., stage] + LEAST_CHANCE)
+                pairs = Cases(
+                    _later_design(start, end, years[rows, None]),
+                    agreeing / agreeing.sum(axis=1, keepdims=True),
+                    weights[first[rows]],
+                )
+                later.append(_fit_moves(pairs, stages[second[rows]], stage, now))
         longest = np.ceil(np.quantile(years, 0.95)) if later else LONGEST_GAP
         return cls(scale=scale.tolist(), now=now.tolist(), later=later, longest_gap=longest)
 
@@ -104,19 +119,34 @@ def logistic(log_odds: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
-def fit_logistic(design: Floats, outcome: np.ndarray, prior_mean: Floats) -> Floats:
-    """The posterior mode under a weak normal prior, which keeps a rare outcome's finite."""
-    precision = np.eye(len(prior_mean)) / _PRIOR_SD**2
-    weights = np.zeros_like(prior_mean)
-    for _ in range(50):
-        chance = logistic(design @ weights)
-        gradient = (outcome - chance) @ design - precision @ (weights - prior_mean)
-        step = np.linalg.solve((design.T * (chance * (1 - chance))) @ design + precision, gradient)
-        longest = np.abs(step).max()
-        weights = weights + step / max(1.0, longest / 3)
-        if longest < 0.02:
-            break
-    return weights
+class Cases(NamedTuple):
+    """The rows of a logistic regression, each of which may be one of several."""
+
+    design: Floats  # (cases, alternatives, terms)
+    shares: Floats  # the chance of each alternative
+    weights: Floats
+
+    @classmethod
+    def exact(cls, design: Floats) -> Self:
+        return cls(design[:, None], np.ones(1), np.ones(len(design)))
+
+    def regress(self, outcome: np.ndarray, prior_mean: Floats) -> Floats:
+        """By Fisher scoring, under a weak normal prior that keeps a rare outcome's terms finite."""
+        precision = np.eye(len(prior_mean)) / _PRIOR_SD**2
+        terms, flat = np.zeros_like(prior_mean), self.design.reshape(-1, len(prior_mean))
+        for _ in range(50):
+            each = logistic(flat @ terms).reshape(self.design.shape[:2])
+            parts = each * self.shares
+            chance = parts.sum(axis=1)
+            slopes = np.einsum("ca,cat->ct", parts * (1 - each), self.design)
+            weighted = slopes.T * self.weights / np.maximum(chance * (1 - chance), 1e-12)
+            gradient = weighted @ (outcome - chance) - precision @ (terms - prior_mean)
+            step = np.linalg.solve(weighted @ slopes + precision, gradient)
+            longest = np.abs(step).max()
+            terms = terms + step / max(1.0, longest / 3)
+            if longest < 0.02:
+                break
+        return terms
 
 
 def _straight_scale(scores: Floats) -> Floats:
@@ -147,25 +177,16 @@ def _shares(log_odds: Floats) -> Floats:
     return -np.diff(past, axis=-1, prepend=1.0, append=0.0)
 
 
-def _fit_moves(design: Floats, blur: Floats, reached: Ints, stage: int, now: Floats) -> list:
+def _fit_moves(pairs: Cases, reached: Ints, stage: int, now: Floats) -> list:
     """With few visits to go by, a diagnosis is kept until the score rises."""
     priors = [
         [-_STAYING, slope, 0, 0] if boundary >= stage else [_STAYING, 0, 0, 0]
         for boundary, slope in enumerate(np.minimum(now[:, 1], _PRIOR_SD))
     ]
     return [
-        _regress(design, blur, reached > boundary, np.array(prior, dtype=float)).tolist()
+        pairs.regress(reached > boundary, np.array(prior, dtype=float)).tolist()
         for boundary, prior in enumerate(priors)
     ]
-
-
-def _regress(design: Floats, blur: Floats, outcome: np.ndarray, prior_mean: Floats) -> Floats:
-    """Weights for true scores, from a `design` of estimates whose standard errors are `blur`."""
-    weights = fit_logistic(design, outcome, prior_mean)
-    chance = logistic(design @ weights)
-    doubt = chance * (1 - chance)
-    from_error = doubt @ (blur @ weights) ** 2 / max(doubt.sum(), 1e-9)
-    return weights / np.sqrt(max(1 - from_error / _LOGISTIC_VARIANCE, _SHARPEST))
 
 
 def _pairs(subjects: Ints, ages: Floats) -> tuple[Ints, Ints]:
@@ -174,7 +195,7 @@ def _pairs(subjects: Ints, ages: Floats) -> tuple[Ints, Ints]:
     start = np.searchsorted(clock, clock + 1e-2)
     counts = np.searchsorted(clock, clock + LONGEST_GAP) - start
     ends = np.cumsum(counts)
-    wanted = min(ends[-1], max(_MAX_PAIRS, len(ages)))
+    wanted = min(ends[-1], np.clip(len(ages), _MAX_PAIRS, _MAX_VISITS))
     picks = np.linspace(0, ends[-1], wanted, endpoint=False).astype(int)
     first = np.searchsorted(ends, picks, side="right")
     return first, start[first] + picks - (ends - counts)[first]

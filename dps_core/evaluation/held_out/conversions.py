@@ -11,7 +11,7 @@ from dps_core.evaluation.held_out.accuracy import FEWEST_IN_RISK_GROUP, FEWEST_S
 from dps_core.evaluation.held_out.predictions import first_visits
 from dps_core.evaluation.stages import project
 from dps_core.model.base import ProgressionModel
-from dps_core.model.diagnosis import fit_logistic
+from dps_core.model.diagnosis import Cases
 from dps_core.model.evidence import ConversionAccuracy, RiskGroup
 from dps_core.model.summary import stages_of
 from dps_core.records import Floats
@@ -129,7 +129,7 @@ def _rival_risks(known: pd.DataFrame, unknown: pd.DataFrame, horizon: float) -> 
         return standard.fillna(0).assign(constant=1.0).to_numpy()
 
     def slopes(names: list[str]) -> Floats:
-        return fit_logistic(design(settled, names), converted, np.zeros(len(names) + 1))
+        return Cases.exact(design(settled, names)).regress(converted, np.zeros(len(names) + 1))
 
     return {
         # The value itself, so that equal values tie whichever fold they are in.
