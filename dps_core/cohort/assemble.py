@@ -13,7 +13,8 @@ from dps_core.cohort.guess_columns import MOST_LEVELS, RESERVED, guess_codes
 from dps_core.cohort.layout import column_named
 from dps_core.cohort.mapping import EVERY_COLUMN, Mapping, Question
 from dps_core.cohort.measurements import Measurements, columns_behind
-from dps_core.cohort.names import find, is_identifying, listed
+from dps_core.cohort.names import find, is_identifying, listed, matching
+from dps_core.cohort.presets import GENERIC
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits import Measured, Visits
@@ -35,9 +36,10 @@ def assemble(
     markers = _markers(measurements, mapping.markers or ())
     covariates = _covariates(measurements, mapping.covariates or ())
     _require_numbers(rows, mapping)
-    _require_distinct_times(visits, mapping)
-    if not markers:
-        _without_markers(rows, mapping, refuse=needs_markers)
+    _require_distinct_times(visits, mapping, bool(markers))
+    if not markers:  # which is no surprise in a few columns of a known study
+        _without_markers(rows, mapping, refuse=needs_markers or mapping.preset == GENERIC)
+    _note_doubtful_subjects(visits, mapping)
     order, diagnosis = _diagnoses(visits, mapping, [values for values, _ in markers.values()])
 
     table = {"subject": text_column(_ids(rows, mapping), visits.subject), "age": visits.age}
@@ -187,13 +189,13 @@ def _require_numbers(rows: Rows, mapping: Mapping) -> None:
             )
 
 
-def _require_distinct_times(visits: Visits, mapping: Mapping) -> None:
+def _require_distinct_times(visits: Visits, mapping: Mapping, has_markers: bool) -> None:
     conflicts = [f for f in visits.rows.findings if f.reason == quality.CONFLICT]
     if not conflicts:
         return
     count = len(np.unique(np.concatenate([finding.rows for finding in conflicts])))
     most = count >= _FEWEST_CONFLICTS and 2 * count > np.count_nonzero(visits.of_row >= 0)
-    if most or len(visits) == len(np.unique(visits.subject)):
+    if most or not has_markers or len(visits) == len(np.unique(visits.subject)):
         lines = listed(visits.rows.lines[conflicts[0].rows], 4)
         raise Question(
             f"Rows of one subject have the same time, yet {conflicts[0].column} differs "
@@ -209,6 +211,18 @@ def _without_markers(rows: Rows, mapping: Mapping, *, refuse: bool) -> None:
     if refuse:
         raise Question(problem, "markers")
     rows.notes.append(problem)
+
+
+def _note_doubtful_subjects(visits: Visits, mapping: Mapping) -> None:
+    rows = visits.rows
+    if len(np.unique(visits.subject)) == len(visits):
+        rows.notes.append(f'No subject has two visits. Is "{mapping.subject}" the subject\'s ID?')
+    for name in matching(["(pt)?(sex|gender)|(fe)?male"], rows.columns):
+        if share := rows.share_varying(name):
+            rows.notes.append(
+                f"{name} changes between the rows of {share:.1%} of subjects. Check that two "
+                "people, perhaps at two sites, do not share an ID."
+            )
 
 
 def _diagnoses(visits: Visits, mapping: Mapping, markers: list[Floats]) -> tuple[list[str], object]:

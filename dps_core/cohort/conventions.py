@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from dps_core.cohort import wide
 from dps_core.cohort.guess_time import TIME_FIELDS
+from dps_core.cohort.loading import names_people
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.names import find
 from dps_core.cohort.presets import GENERIC
-from dps_core.cohort.rows import names_people
 
 _LAYOUT = ("preset", "shape", "parameter", "value", "missing")
 _TIME = (*TIME_FIELDS, "age_unit", "time_unit")
@@ -38,17 +38,17 @@ def with_conventions(given: Mapping, study: Mapping | None, columns: Sequence[st
         usual = (GENERIC, "visits", "", None)
         fields |= {f: getattr(study, f) for f in _LAYOUT if getattr(study, f) not in usual}
         if not any(getattr(given, field) for field in TIME_FIELDS):
-            fields |= _time(study)
+            fields |= _time(study, columns)
         for roles in (["visit"], ["diagnosis"], ["onset_age", "onset_flag"]):
             if getattr(study, roles[0]) and present(*roles) and given.diagnosis is None:
                 fields |= {role: getattr(study, role) for role in roles}
     return _completed(given, fields)
 
 
-def _time(study: Mapping) -> dict[str, object]:
+def _time(study: Mapping, columns: Sequence[str]) -> dict[str, object]:
     if study.time or study.date:
         return {field: getattr(study, field) for field in _TIME}
-    if (study.subject, study.age) == ("subject", "age"):  # as in a tidy table, which is in years
+    if study.age and find(study.age, ["age"]) and "subject" in columns:  # tidy, so in years
         return {}
     return {"age": study.age or None, "age_unit": study.age_unit}
 

@@ -67,7 +67,10 @@ def has_short_years(column: Column) -> bool:
 
 
 def days_from_parts(year: Floats, month: Floats, day: Floats | None = None) -> Floats:
-    parts = np.column_stack([year, month, np.full(len(year), _MID_MONTH) if day is None else day])
+    """A day that is not known is the middle of its month, and a month, the middle of its year."""
+    day = np.full(len(year), _MID_MONTH) if day is None else np.nan_to_num(day, nan=_MID_MONTH)
+    parts = np.column_stack([year, month, day])
+    parts[np.isnan(month), 1:] = _MID_YEAR
     whole = np.clip(np.nan_to_num(parts), 0, 9999).astype(int)
     packed, codes = np.unique(whole @ [10**8, 10**4, 1], return_inverse=True)
     days = [_ordinal(n // 10**8, n // 10**4 % 10**4, n % 10**4) for n in packed.tolist()]

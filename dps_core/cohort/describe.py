@@ -22,7 +22,8 @@ def one_line(cohort: Cohort) -> str:
         "Diagnoses": " < ".join(cohort.diagnoses),
     }
     said = [f"{title}: {names}." for title, names in parts.items() if names]
-    return " ".join([f"{subjects:,} subjects, {visits:,} visits.", *said])
+    size = f"{subjects:,} subject{'s' * (subjects != 1)}, {visits:,} visit{'s' * (visits != 1)}."
+    return " ".join([size, *said])
 
 
 def years_since_entry(cohort: Cohort) -> pd.Series:

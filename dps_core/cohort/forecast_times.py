@@ -7,7 +7,7 @@ from dps_core.cohort.assemble import text_column
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.mapping import Mapping, Question
 from dps_core.cohort.names import id_key, listed
-from dps_core.cohort.patient_rows import load_patient_rows
+from dps_core.cohort.patient_rows import load_patient_rows, unused_clocks
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.sources import Source
 from dps_core.cohort.times import LONGEST_GAP, OLDEST, read_times_of
@@ -41,6 +41,13 @@ def read_times(source: Source, cohort: Cohort, known: list[str], visits: Mapping
     subjects = text_column(_as_known(rows.subjects.tolist(), known), rows.subject[rows.live])
     times = pd.DataFrame({"subject": subjects, "age": years[rows.live]})
     _require_same_clock(times, cohort, rows.lines[rows.live])
+    if clocks := unused_clocks(rows, mapping):
+        latest = cohort.visits.groupby("subject")["age"].last().reindex(times["subject"])
+        if (times["age"].to_numpy() <= latest.to_numpy()).all():
+            problem = (
+                f'"{mapping.age}" is in the past, so it may be meant to have "{clocks[0]}" added'
+            )
+            raise InputError(f"In the times to forecast, {problem}. Give the age at each time.")
     return times
 
 

@@ -49,7 +49,8 @@ class _Clues:
 
     def fields(self) -> dict[str, Any]:
         age, baseline = self._ages()
-        birth, date = self._parts("birth"), self._date()
+        birth = self._parts("birth")
+        date = self._date() or (self._calendar_year() if birth and not (age or baseline) else ())
         if birth and date and self._birth_is_better(age):
             return _NO_COLUMNS | {"date": date, "birth": birth}
         time = "" if self.given.date and not self.given.time else self._time()
@@ -108,7 +109,7 @@ class _Clues:
             return stated
         for preset in (self.preset, preset_named(GENERIC)):
             found = [matching([part], self.free) for part in getattr(preset, f"{role}_parts")]
-            if found and found[0] and found[1] and np.nanmax(self._values(found[0][0])) > 1800:
+            if found and found[0] and found[1] and self._is_year(found[0][0]):
                 return tuple(names[0] for names in found if names)
         return tuple(self.preset.columns_for(role, self.free)[:1])
 
@@ -122,6 +123,11 @@ class _Clues:
         ]
         others = [name for name in others if self.single_visits or self.rows.varies(name)]
         return tuple(others) if len(others) == 1 else ()
+
+    def _calendar_year(self) -> tuple[str, ...]:
+        time = "" if self.given.time else self._time()
+        in_years = time and unit_of(time, self.preset) == "years"
+        return (time,) if in_years and self._is_year(time) else ()
 
     def _time(self) -> str:
         if self.given.time is not None:
@@ -155,8 +161,9 @@ class _Clues:
         one_time = self.single_visits or self.given.shape == "measurements"
         return names[0] if names and (one_time or self.preset.name != GENERIC) else ""
 
-    def _values(self, name: str) -> np.ndarray:
-        return np.append(self.rows.numbers(name).values, -np.inf)
+    def _is_year(self, name: str) -> bool:
+        values = self.rows.numbers(name).values
+        return bool(((values > 1850) & (values < 2200)).mean() > 0.5)
 
     def _whole(self, age: str) -> bool:
         return not np.nan_to_num(self.rows.numbers(age).values % 1).any()

@@ -7,10 +7,10 @@ import numpy as np
 
 from dps_core.cohort import wide
 from dps_core.cohort.columns import DecimalMarks
+from dps_core.cohort.loading import logical_header
 from dps_core.cohort.mapping import COLUMN_ROLES, Mapping, Question, Shape
 from dps_core.cohort.names import find, listed, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named, recognise
-from dps_core.cohort.rows import logical_header
 from dps_core.cohort.table import HEAD_ROWS, Table
 
 
@@ -71,7 +71,7 @@ def onset_flag_for(onset: str, header: Collection[str]) -> str:
     """The column that says who was ever diagnosed: `dem` for `agedem`."""
     stem = onset.lower().replace("age", "").removeprefix("_at")
     names = [find(stem, header), *matching(["(ever)?(dem|demented|diagnosed)|event"], header)]
-    return next(filter(None, names), "")
+    return next((name for name in names if name and name != onset), "")
 
 
 def _column_for(role: str, given: Mapping, preset: Preset, header: Collection[str]) -> str:

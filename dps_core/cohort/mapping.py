@@ -24,7 +24,8 @@ class Question(InputError):
 
     def __init__(self, question: str, field: str = "", choices: Sequence[str] = ()) -> None:
         option = f"--{field.replace('_', '-')}"
-        values = f" {'|'.join(choices)}" if 0 < len(choices) <= 5 else ""
+        shown = [choice if len(choice) > 1 else f"'{choice}'" for choice in choices]
+        values = f" {'|'.join(shown)}" if 0 < len(choices) <= 5 else ""
         super().__init__(f"{question} Settle it with {option}{values}." if field else question)
         self.question, self.field, self.choices = question, field, tuple(choices)
 
@@ -45,6 +46,11 @@ class Filter(Record):
             raise ValueError(f'"{given}" is not a filter such as SITE=1|2 or AGE>=60')
         values = [value.strip() for value in parts[3].split("|")]
         return {"column": parts[1], "operator": parts[2].replace("==", "="), "values": values}
+
+    @property
+    def in_words(self) -> str:
+        test = {"=": "is", "!=": "is not"}.get(self.operator, self.operator)
+        return f"{self.column} {test} {' or '.join(value or 'blank' for value in self.values)}"
 
     def __str__(self) -> str:
         return f"{self.column}{self.operator}{'|'.join(self.values)}"

@@ -9,9 +9,10 @@ _SPACING = re.compile(r"[\s_.\-()\[\]:#']+")
 _IDENTIFYING = re.compile(
     r"(patient|participant|subject|pt|caregiver|informant|partner|contact|home|mobile|work)?"
     r"((first|last|middle|maiden|full|given|family|sur|fore|nick|f|l)?name|initials"
-    r"|(street|postal|email)?address\d?|street|city|town|zip(code)?|post(al)?code|email"
-    r"|(tele|cell)?phone(number|no)?|mobile|fax|mrn|ssn|dob"
-    r"|(nhs|medicalrecord|hospital|socialsecurity|insurance)(number|no))"
+    r"|(street|postal|email)?address(line)?|street|city|town|zip|mobile|tel|fax|mrn|ssn|dob"
+    r"|(nhs|medicalrecord|hospital|socialsecurity|insurance|passport|medicare)(number|no|id))\d*"
+    r"|.*(first|last|sur|maiden|mother|father|spouse|carer|kin|doctor|gp|physician)s?name\d*"
+    r"|.*(phone(number|no|home|work|mobile)?|email|zipcode|post(al)?code)\d*"
     r"|.*(birth(date|day|dt|yr|year|mo|month)|(date|year|month|day)ofbirth).*"
     r"|birth|born|yob|brthdt.?|ptdob.*"
 )

@@ -13,16 +13,18 @@ from dps_core.cohort.conventions import with_conventions
 from dps_core.cohort.derived import ingredients
 from dps_core.cohort.guess_time import guess_time, time_candidates
 from dps_core.cohort.layout import guess_layout
+from dps_core.cohort.loading import ONLY_PATIENT, load_rows, logical_header
 from dps_core.cohort.mapping import Mapping, Question
 from dps_core.cohort.measurements import Measurements, columns_behind
-from dps_core.cohort.names import find, label_key, listed
+from dps_core.cohort.names import find, key, label_key, listed
 from dps_core.cohort.plausible import implausible
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import Finding
-from dps_core.cohort.rows import ONLY_PATIENT, Rows, load_rows, logical_header
+from dps_core.cohort.rows import Rows
 from dps_core.cohort.scales import known_scale
 from dps_core.cohort.sources import Source, open_table
 from dps_core.cohort.visits import Measured, Visits
+from dps_core.errors import InputError
 from dps_core.records import Floats
 
 Variable = Marker | Covariate
@@ -34,6 +36,10 @@ def column_of(variable: Variable, header: Collection[str]) -> str | None:
     for title in titles if variable.label else titles[:1]:
         if found := find(title, header):
             return found
+        if twins := [name for name in header if key(name) == key(title)]:
+            raise InputError(
+                f"The columns {listed(twins)} could each be {variable.name}. Keep one."
+            )
     scale = known_scale(variable.name)
     if not scale or scale.upper is None or scale.label != variable.label:
         return None
@@ -71,7 +77,19 @@ def load_patient_rows(
             f"The model's cohort had only the rows with {listed(unused)}. Here every row is "
             "read; --keep filters them."
         )
-    return rows, guess_time(rows, mapping)
+    mapping = guess_time(rows, mapping)
+    if study and study.age_unit not in (None, "years") and mapping.age and not mapping.age_unit:
+        rows.notes.append(f"Ages are read as years. For {study.age_unit}, give --age-unit.")
+    return rows, mapping
+
+
+def unused_clocks(rows: Rows, mapping: Mapping) -> list[str]:
+    """Offsets or dates that were passed over, though no subject's ages show that this is right."""
+    if not mapping.age or mapping.time or mapping.date or rows.varies(mapping.age):
+        return []
+    preset = preset_named(mapping.preset)
+    names = [name for role in ("time", "date") for name in preset.columns_for(role, rows.columns)]
+    return [name for name in names if not rows.columns[name].is_among(["0", ""]).all()]
 
 
 def columns_taken(cells: pd.DataFrame, variables: Sequence[Variable]) -> dict[str, str]:

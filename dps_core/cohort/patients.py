@@ -16,7 +16,7 @@ from dps_core.cohort.forecast_times import read_times
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.measurements import columns_behind
 from dps_core.cohort.names import listed
-from dps_core.cohort.patient_rows import PatientColumns, column_of, load_patient_rows
+from dps_core.cohort.patient_rows import PatientColumns, column_of, load_patient_rows, unused_clocks
 from dps_core.cohort.sources import Source
 from dps_core.cohort.store import tidy_table
 from dps_core.cohort.times import Times, describe_time, read_times_of
@@ -100,6 +100,7 @@ def read_patients(
     """The visits in `source`, with a column for each of a model's markers and covariates.
 
     A patient with a value that cannot be right is refused, and the others are kept.
+    `usual_ranges` are those of its variables, and under "age", that of its ages at entry.
     `conventions` are those of the model's cohort; `mapping` and `roles` are as for `read_cohort`.
     """
     names = [marker.name for marker in markers]
@@ -114,6 +115,11 @@ def read_patients(
         raise InputError("This model needs each visit's age: add an age column, or a birth date.")
     if mapping.time or mapping.date:
         rows.notes.append(describe_time(mapping))
+    elif clocks := unused_clocks(rows, mapping):
+        rows.notes.append(
+            f"{describe_time(mapping)} If that is the age at baseline, to which {clocks[0]} must "
+            "be added, give --baseline-age."
+        )
     sources = [column_of(marker, rows.columns) or marker.name for marker in markers]
     measurable = columns_behind(sources, rows.columns)
     visits = Visits.of(rows, Times(times.years, time_is_age), mapping, measurable)
@@ -138,7 +144,7 @@ def read_patients(
         rows.findings = [
             replace(f, fault=f.fault and f.reason != quality.TEXT) for f in rows.findings
         ]
-    reasons = _reasons(visits, seen, time_is_age)
+    reasons = _reasons(visits, seen, time_is_age, columns.usual_ranges.get("age", (0, 0))[0])
     stageable = np.flatnonzero(reasons[visits.subject] == "")
     if len(stageable) < len(visits):
         cohort = _take(cohort, stageable)
@@ -153,7 +159,7 @@ def read_patients(
     return Patients(cohort, _refused(visits, times, reasons), tuple(rows.notes), mapping)
 
 
-def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool) -> np.ndarray:
+def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool, youngest: float) -> np.ndarray:
     """Why each subject cannot be staged, and last, why the rows with no subject cannot."""
     rows = visits.rows
     faults: dict[int, dict[str, str]] = {}
@@ -168,7 +174,8 @@ def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool) -> np.ndarray:
     reasons[visits.subject[seen]] = ""
     first = np.diff(visits.subject, prepend=-1) != 0
     if time_is_age:
-        reasons[visits.subject[first & (visits.age == 0)]] = "The age is 0: this model needs ages."
+        early = visits.subject[first & (visits.age <= max(0, min(youngest / 3, youngest - 15)))]
+        reasons[early] = "The age looks like a time since entry, but this model needs ages."
     else:
         late = visits.subject[first & (visits.age > _LATEST_ENTRY)]
         reasons[late] = "The time looks like an age, but this model counts years since entry."

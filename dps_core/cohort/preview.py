@@ -7,10 +7,10 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Marker
 from dps_core.cohort.guess import Trial
+from dps_core.cohort.loading import logical_header
 from dps_core.cohort.mapping import MarkerSettings
 from dps_core.cohort.names import is_identifying
 from dps_core.cohort.presets import preset_named
-from dps_core.cohort.rows import logical_header
 
 _ROWS, _COLUMNS = 6, 30
 

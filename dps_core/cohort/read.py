@@ -13,11 +13,12 @@ from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.guess_columns import candidates, guess_columns
 from dps_core.cohort.guess_time import guess_time, time_candidates
 from dps_core.cohort.layout import guess_layout, require_layout
+from dps_core.cohort.loading import load_rows, logical_header
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.measurements import columns_behind
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import report_table
-from dps_core.cohort.rows import Rows, load_rows, logical_header
+from dps_core.cohort.rows import Rows
 from dps_core.cohort.sources import Source, open_table, source_name
 from dps_core.cohort.table import Table
 from dps_core.progress import Progress, silent

@@ -176,15 +176,15 @@ class _Body:
 
     def _check_uneven(self, uneven: dict[int, list[str]], lines: Ints) -> list[int]:
         for row, cells in uneven.items():
+            if self.by_spaces and cells[-1] and any(cells[1:-1]):
+                raise InputError(
+                    f"Line {lines[row]} does not have the header's {self.width} cells, and spaces "
+                    "do not show which is which. Write a point for an empty cell, or save as CSV."
+                )
             if cells[-1] == "long":
                 raise InputError(
                     f"Line {lines[row]} has more cells than the header's {self.width}. A cell that "
                     f"holds the separator ({self.separator!r}) must be in quotation marks."
-                )
-            if cells[-1] == "short" and self.by_spaces and any(cells[1:-1]):
-                raise InputError(
-                    f"Line {lines[row]} has fewer cells than the header, and spaces do not show "
-                    "which is missing. Write a point for an empty cell."
                 )
         return [row for row, cells in uneven.items() if cells[-1] == "short"]
 

@@ -10,6 +10,7 @@ from dps_core.cohort.mapping import DateOrder, Mapping, Question, TimeUnit
 from dps_core.cohort.names import key, matching
 from dps_core.cohort.presets import Preset
 from dps_core.cohort.rows import Rows
+from dps_core.cohort.wide import SUFFIX
 from dps_core.records import Floats, Ints
 
 OLDEST = 125.0
@@ -68,8 +69,7 @@ def read_times_of(rows: Rows, mapping: Mapping) -> Times:
         years, are_ages = _ages(rows, mapping), True
     else:
         raise Question(
-            "No column gives the time of a visit: an age, a time since baseline (--time) or a "
-            "date (--date).",
+            "No column gives the time of a visit: an age, a time since baseline or a date.",
             "age",
         )
     return Times(_share_within_visits(rows, mapping.visit, years), are_ages)
@@ -83,10 +83,14 @@ def describe_time(mapping: Mapping) -> str:
     if not (mapping.time or date):
         return f'Age at each visit is the column "{age}".'
     unit = f" in {mapping.time_unit.replace('-', ' ')}" if mapping.time_unit else ""
-    clock = f'"{mapping.time}"{unit}' if mapping.time else f'the time elapsed in "{date}"'
+    clock = _called(mapping.time) + unit if mapping.time else f'the time elapsed in "{date}"'
     if age:
         return f'Age is "{age}" at entry, plus {clock}.'
     return f"There is no age, so time counts years since entry: {clock}."
+
+
+def _called(time: str) -> str:
+    return "the number in each column's name" if time == SUFFIX else f'"{time}"'
 
 
 def _numbers(rows: Rows, name: str) -> Floats:
@@ -123,7 +127,8 @@ def _offsets(rows: Rows, mapping: Mapping) -> Floats:
     unknown = np.isnan(labelled)
     needs_unit = np.nan_to_num(values[unknown]).any() or (worded.any() and unknown.all())
     if not mapping.time_unit and (needs_unit or (worded.any() and not np.nansum(labelled))):
-        raise Question(f'In which unit of time is "{name}"?', "time_unit", get_args(TimeUnit)[:4])
+        question = f"In which unit of time is {_called(name)}?"
+        raise Question(question, "time_unit", get_args(TimeUnit)[:4])
     years = np.where(unknown, _in_years(values, mapping.time_unit or "years"), labelled)
     if np.nanmin(years, initial=np.inf) > 1800 and mapping.time_unit == "years":  # of the calendar
         return years - _least(rows.subject, years)

@@ -145,3 +145,99 @@ def test_an_enrolment_row_gives_its_facts_and_refuses_nobody(write):
     found = patients(write("subject,age,MMSE,sex\na,,,F\na,70,20,\nb,,,M\n"))
     assert found.cohort.visits[["subject", "sex"]].to_numpy().tolist() == [["a", "F"]]
     assert found.refused[["subject", "reason"]].to_numpy().tolist() == [["b", NO_VALUES]]
+
+
+EXPORT = "Kennung;Alter;Zeit;MMSE;volume\n007;70;0;28;7000\n007;70;18;0;6900\n8;80;0;20;5000\n"
+ROLES = {"subject": "Kennung", "baseline_age": "Alter", "time": "Zeit", "time_unit": "months"}
+
+
+@pytest.fixture
+def study(write):
+    return read_cohort(write(EXPORT), **ROLES, missing={"MMSE": 0})
+
+
+def test_an_export_is_read_as_its_cohort_was(write, study):
+    for source in (write(EXPORT), study.visits):
+        found = read_patients(source, study.markers, conventions=study.conventions)
+        assert_frame_equal(found.cohort.visits, study.visits)
+    alone = patients(write("KENNUNG,alter,zeit,MMSE\n9,60,24,25\n"), conventions=study.conventions)
+    assert alone.cohort.visits["age"].tolist() == [62]
+    assert alone.times(write("Kennung,Alter,Zeit\n9,60,36\n"))["age"].tolist() == [63]
+    assert alone.times(write("subject,age\n9,64\n"))["age"].tolist() == [64]
+
+
+def test_options_outrank_the_studys_conventions(write, study):
+    found = patients(write(EXPORT), conventions=study.conventions, time_unit="years")
+    assert found.cohort.visits["age"].tolist() == [70, 88, 80]
+    assert "1 × cell blanked in MMSE: missing code" in found.notes
+    with pytest.raises(InputError, match="--subject"):
+        patients(write(EXPORT))
+    assert patients(write(EXPORT), **ROLES).cohort.visits["MMSE"].tolist() == [28, 0, 20]
+
+
+def test_a_tidy_table_or_a_form_is_not_the_studys_export(write):
+    path = write("Subject,AGE,MMSE\na,840,28\na,852,88\nb,900,20\n")
+    study = read_cohort(path, age_unit="months", missing={"MMSE": 88})
+    for source in (path, study.visits):
+        found = patients(source, conventions=study.conventions)
+        assert found.cohort.visits["age"].tolist() == [70, 71, 75]
+    typed = pd.DataFrame({"subject": ["patient"], "age": 70, "MMSE": 88})
+    assert "MMSE is 88" in patients(typed, conventions=study.conventions).refused["reason"][0]
+
+
+def test_stage_takes_the_reading_options_and_the_models_conventions(write, dps, tmp_path):
+    table = tidy(30).rename(columns={"subject": "Kennung"})
+    path, model, out = write(table), tmp_path / "model.json", tmp_path / "out.csv"
+    assert dps("fit", path, "-o", model, "--subject", "Kennung")[0] == 0
+    assert dps("stage", model, path, "-o", out)[0] == 0
+    staged = out.read_bytes()
+    assert pd.read_csv(out)["score"].notna().all()
+    other = write(table.rename(columns={"Kennung": "who"}), "other.csv")
+    assert dps("stage", model, other, "-o", out, "--subject", "who")[0] == 0
+    assert out.read_bytes() == staged
+
+
+@pytest.mark.parametrize(
+    ("at", "cause"),
+    [
+        ("subject,months\na,12\n", "must be ages"),
+        ("subject,age\na,72\na,2\n", "Line 3 of the times"),
+        ("subject,age,months\na,70,24\n", 'have "months" added'),
+        ("subject,time\na,2\n", 'Give the columns "subject" and "age"'),
+    ],
+)
+def test_times_must_be_on_the_models_clock(write, at, cause):
+    found = patients(write("subject,age,MMSE\na,70,20\n"))
+    with pytest.raises(InputError, match=cause):
+        found.times(write(at))
+
+
+def test_an_id_to_forecast_is_the_only_one_that_it_can_mean(write):
+    found = patients(write("subject,age,MMSE\n7,70,20\n007,70,9\nP1,70,20\nab,70,9\nAB,70,9\n"))
+    times = found.times(write("subject,age\n7.0,72\n007,72\n07,72\np1,72\nAb,72\n"))
+    assert times["subject"].tolist() == ["7", "007", "07", "P1", "Ab"]
+
+
+def test_years_since_entry_do_not_pass_for_an_adults_age(write):
+    path = write("subject,age,MMSE\na,1.5,20\nb,45,20\n")
+    found = read_patients(path, MARKERS, usual_ranges={"age": (60, 90)})
+    assert found.refused["subject"].tolist() == ["a"]
+
+
+@pytest.mark.parametrize("value", [0, -3])
+def test_a_marker_with_a_logarithm_must_be_above_zero(value):
+    table = pd.DataFrame({"subject": ["a", "b"], "age": 70, "tau": [value, 80]})
+    refused = read_patients(table, [Marker(name="tau", log=True)]).refused
+    assert refused["reason"].tolist() == [f"tau is {value}: must be above 0."]
+
+
+def test_units_totals_and_remarks_are_no_patients(write):
+    text = "subject,age,MMSE\n,years,points\na,70,20\nMean,70,20\nSeen by Dr A.,,\n"
+    found = patients(write(text))
+    assert (len(found.cohort.visits), len(found.refused)) == (1, 0)
+    assert found.times(write(text)).to_numpy().tolist() == [["a", 70]]
+
+
+def test_two_columns_for_one_marker_are_refused(write):
+    with pytest.raises(InputError, match="mmse, Mmse could each be MMSE"):
+        patients(write("subject,age,mmse,Mmse\na,70,20,25\n"))
