@@ -1,32 +1,54 @@
-"""Algorithm 1 against its plain scipy transcription: `python -m benchmarks.paper_method`."""
+"""Algorithm 1 against its plain scipy transcription: `python benchmarks/paper_method.py`."""
 
 import sys
+from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dps_core import fit_dps, simulate_dps_cohort
 from dps_core.dps.paper import PAPER_ROUNDS, fit_paper
-from tests.dps.paper_reference import algorithm_1, simulated_arrays
+from dps_core.dps.paper_cohort import PaperCohort
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # the transcription is kept with the tests
+from tests.dps.paper_reference import algorithm_1
 
 TARGET = 20
 
 
-def main(subjects: int = 687) -> None:
-    arrays = simulated_arrays(subjects, noise=0.08)[:3]
-    fit_paper(*simulated_arrays(20)[:3])  # compilation is not part of a fit
-    start = perf_counter()
-    _, sigmas, _ = algorithm_1(*arrays)
-    reference = perf_counter() - start
-    print(f"{subjects} subjects, {len(arrays[1])} visits, one thread; target {TARGET} times faster")
-    print(f"{'':22}{'rounds':>7}{'seconds':>9}{'faster':>8}{'σ differs':>11}")
-    print(f"{'scipy transcription':22}{PAPER_ROUNDS:7}{reference:9.3f}")
-    for name, options in ("the same rounds", {"max_rounds": PAPER_ROUNDS}), ("to convergence", {}):
+def timed(run, repeats):
+    times = []
+    for _ in range(repeats):
         start = perf_counter()
-        fit = fit_paper(*arrays, **options)
-        seconds = perf_counter() - start
-        gap = np.abs(fit.sigmas / sigmas - 1).max()
-        print(f"{name:22}{len(fit.trace):7}{seconds:9.3f}{reference / seconds:8.0f}{gap:11.3%}")
+        result = run()
+        times.append(perf_counter() - start)
+    return result, float(np.median(times))
+
+
+def main(subjects: int = 687) -> None:
+    cohort = simulate_dps_cohort(subjects)
+    held = PaperCohort.of(cohort)
+    arrays = held.offsets, held.ages, held.values
+    fit_dps(simulate_dps_cohort(60), method="paper")  # compilation is not part of a fit
+    (_, sigmas, _), reference = timed(partial(algorithm_1, *arrays), 1)
+    same, same_time = timed(partial(fit_paper, *arrays, max_rounds=PAPER_ROUNDS), 5)
+    settled, settled_time = timed(partial(fit_paper, *arrays), 5)
+    _, whole_time = timed(partial(fit_dps, cohort, method="paper"), 5)
+
+    print(f"{subjects} subjects, {len(held.ages)} visits, one thread; target {TARGET} times faster")
+    print(f"{'':34}{'rounds':>7}{'seconds':>9}{'faster':>8}")
+    for name, rounds, seconds in (
+        ("scipy transcription", PAPER_ROUNDS, reference),
+        ("the same rounds", PAPER_ROUNDS, same_time),
+        ("to convergence", len(settled.trace), settled_time),
+        ("fit_dps, with the prior to stage", len(settled.trace), whole_time),
+    ):
+        print(f"{name:34}{rounds:7}{seconds:9.3f}{reference / seconds:8.0f}")
+    print(
+        f"After the same rounds, σ differs by up to {np.abs(same.sigmas / sigmas - 1).max():.3%}."
+    )
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ import dash_mantine_components as dmc
 from dash import ALL, Input, Output, State, callback, ctx, dcc, html, register_page
 from dash.exceptions import PreventUpdate
 
+from dps_core.dps.bootstrap import MAX_REPLICATES
 from dps_core.dps.model import DpsModel
 from dps_core.errors import InputError
 from dps_core.figures.dps.order import cut_point_blocks
 from dps_core.figures.dps_report import exports, sections
-from dps_core.figures.fit_blocks import verdict
+from dps_core.figures.fit_blocks import labelled, verdict
 from dps_core.figures.report import report_html, workbook
 from dps_core.figures.sections import Section
 from dps_core.files import csv_bytes
@@ -77,7 +78,7 @@ def _bootstrap_controls(model_id: str) -> Any:
         id="dps-replicates",
         value=100,
         min=20,
-        max=2000,
+        max=MAX_REPLICATES,
         allowDecimal=False,
         label="Replicates",
         w=120,
@@ -158,7 +159,7 @@ def order_by_cut_points(clicks: int | None, _job: Any, model_id: str, cuts: list
     model = load_dps(workspace(), model_id)
     if not (cut_points := _cut_points(model, cuts)):
         raise InputError("Enter a cut point for at least one marker.")
-    return show_blocks(cut_point_blocks(model, cut_points))
+    return show_blocks(labelled(cut_point_blocks(model, cut_points), model))
 
 
 @callback(Input("dps-bootstrap", "n_clicks"), _MODEL, State("dps-replicates", "value"))

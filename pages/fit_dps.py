@@ -7,6 +7,7 @@ from dash import Input, Output, State, callback, dcc, html, register_page
 from dash.exceptions import PreventUpdate
 
 from dps_core.cohort.cohort import Cohort
+from dps_core.dps.bootstrap import MAX_REPLICATES
 from dps_core.dps.identifiability import check_identifiability
 from dps_core.dps.selection import DpsOptions
 from dps_core.errors import InputError
@@ -19,6 +20,7 @@ from dps_core.web.components.layout import facts, note, page, section
 from dps_core.web.components.links import link
 from dps_core.web.components.sections import show_blocks
 from dps_core.web.context import workspace
+from dps_core.workspace.running import FOLLOW_UP_MAX_SUBJECTS
 
 register_page(__name__, path_template="/cohorts/<cohort_id>/fit-dps", title="Fit DPS · DPS")
 
@@ -86,6 +88,9 @@ def _model_fields(cohort: Cohort, cohort_id: str) -> list[Any]:
             value=cohort.marker_names,
             label="Markers",
         ),
+        dmc.Group(
+            dmc.Button("All or none", id="fit-dps-all", variant="default", size="compact-xs")
+        ),
         note(["Set a marker's floor, ceiling or log scale, and add covariates, in ", columns, "."]),
         dmc.MultiSelect(
             id="fit-dps-covariates",
@@ -112,14 +117,19 @@ def _other_fields(cohort: Cohort) -> list[Any]:
         id="fit-dps-filter-count", value=2, label="At least this many times", **whole
     )
     replicates = dmc.NumberInput(
-        id="fit-dps-replicates", value=100, max=2000, label="Bootstrap replicates", **whole
+        id="fit-dps-replicates",
+        value=100,
+        max=MAX_REPLICATES,
+        label="Bootstrap replicates",
+        **whole,
     )
     seed = dmc.NumberInput(id="fit-dps-seed", value=0, label="Seed", **whole)
     name = dmc.TextInput(id="fit-dps-name", label="Name of the model", placeholder="Optional")
     return [
         dmc.SimpleGrid([marker, count, replicates, seed], cols=2),
         note(
-            "The bootstrap and cross-validation follow the fit; above 5,000 subjects, on request."
+            "The bootstrap and cross-validation follow the fit; above "
+            f"{FOLLOW_UP_MAX_SUBJECTS:,} subjects, on request."
         ),
         name,
     ]
@@ -138,6 +148,18 @@ def _whole(value: Any, name: str) -> int:
     if not str(value).isdecimal():
         raise InputError(f"The {name} must be a whole number.")
     return int(value)
+
+
+@callback(
+    Output("fit-dps-markers", "value"),
+    Input("fit-dps-all", "n_clicks"),
+    State("fit-dps-cohort", "data"),
+    State("fit-dps-markers", "value"),
+    prevent_initial_call=True,
+)
+def choose_all_or_none(_clicks: int, cohort_id: str, chosen: list[str]) -> list[str]:
+    names = workspace().cohorts.load(cohort_id).marker_names
+    return [] if len(chosen) == len(names) else names
 
 
 @callback(
@@ -204,10 +226,12 @@ def fit(
     if not clicks:
         raise PreventUpdate
     options = _data_options(*fields)
+    if _whole(replicates, "number of bootstrap replicates") > MAX_REPLICATES:
+        raise InputError(f"The bootstrap takes up to {MAX_REPLICATES:,} replicates.")
     options |= {
         "covariates": covariates if options["method"] == "marginal" else [],
         "name": (name or "").strip(),
-        "replicates": _whole(replicates, "number of bootstrap replicates"),
+        "replicates": int(replicates),
         "seed": _whole(seed, "seed"),
     }
     start_job("fit_dps", cohort_id=cohort_id, options=options)

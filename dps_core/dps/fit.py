@@ -16,7 +16,7 @@ from dps_core.dps.identifiability import check_identifiability
 from dps_core.dps.marginal import MarginalLikelihood, climb, first_guess
 from dps_core.dps.model import DpsModel
 from dps_core.dps.paper import PaperFit
-from dps_core.dps.paper_cohort import PaperCohort, with_curves_judged
+from dps_core.dps.paper_cohort import PaperCohort, with_paper_findings
 from dps_core.dps.parameters import Layout
 from dps_core.dps.posterior import posterior
 from dps_core.dps.selection import DpsOptions, Method
@@ -117,7 +117,7 @@ def _fit(whole: Cohort, options: DpsOptions, seed: int, progress: Progress) -> D
     notes += check_identifiability(cohort).marker_messages
     findings = (*notes, *findings_of(model, panel, calibration.scores(scores)))
     model = model.model_copy(update={"findings": findings})
-    return with_curves_judged(model, has_prior=top.converged) if paper else model
+    return with_paper_findings(model, paper, has_prior=top.converged) if paper else model
 
 
 def _standardising(paper: PaperFit, scale: Calibration) -> Calibration:

@@ -33,8 +33,9 @@ class Ordering:
     def by_cut_points(cls, model: DpsModel, cut_points: Mapping[str, float]) -> Self:
         names, fits = model.marker_names, (model.curves, *replicates_of(model))
         check_cut_points(names, cut_points)
+        scales = model.estimates.design.scales
         columns = {
-            name: [_crossing(curves[names.index(name)], value) for curves in fits]
+            name: [_crossing(fit[names.index(name)], value, scales[name].limits) for fit in fits]
             for name, value in cut_points.items()
         }
         return cls._sorted(pd.DataFrame(columns))
@@ -74,7 +75,10 @@ def check_cut_points(names: Sequence[str], cut_points: Mapping[str, float]) -> N
             raise InputError(f"The cut point of {name} must be a number.")
 
 
-def _crossing(curve: Curve, value: float) -> float:
+def _crossing(curve: Curve, value: float, limits: tuple[float, float]) -> float:
+    floor, ceiling = limits
+    if not floor <= value <= ceiling:
+        return math.inf if (value > ceiling) == (curve.a > 0) else -math.inf
     score = curve.score_at(value)
     if score is not None:
         return score

@@ -70,14 +70,19 @@ class PaperCohort:
         return fit, calibration, curves
 
 
-def with_curves_judged(model: DpsModel, has_prior: bool) -> DpsModel:
-    """`model`, saying which curves least squares drove to a limit. A step forbids staging."""
+def with_paper_findings(model: DpsModel, paper: PaperFit, has_prior: bool) -> DpsModel:
+    """`model`, saying what least squares drove to a limit. A step forbids staging."""
     curves = dict(zip(model.marker_names, model.curves, strict=True))
-    run_off = run_off_finding(curves, model.cohort.usual_scores)
+    findings = [run_off_finding(curves, model.cohort.usual_scores), *model.findings]
+    if unplaced := paper.subjects.unplaced.sum():
+        findings.append(
+            f"The paper's method cannot place {unplaced:,} of {model.cohort.subjects:,} subjects, "
+            "whose values fix no score and rate. They are flagged in the exported scores."
+        )
     refusal = model.refusal or step_refusal(curves, model.cohort.usual_scores)
     return model.model_copy(
         update={
-            "findings": (run_off, *model.findings) if run_off else model.findings,
+            "findings": tuple(filter(None, findings)),
             "refusal": refusal or (None if has_prior else _NO_PRIOR),
         }
     )

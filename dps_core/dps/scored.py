@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from dps_core.dps.identifiability import with_at_least
 from dps_core.dps.model import DpsModel
 from dps_core.dps.selection import DpsOptions
 from dps_core.dps.subjects import subject_lines
+from dps_core.errors import InputError
 from dps_core.model.base import INTERVAL
+from dps_core.model.provenance import data_hash
 from dps_core.model.summary import stages_of
 from dps_core.records import Floats, Ints
 
@@ -56,6 +59,12 @@ class Scored:
     model: DpsModel
     cohort: Cohort
     subjects: pd.DataFrame  # from `subject_table`; a subject is known by their row in it
+
+    @classmethod
+    def of(cls, model: DpsModel, cohort: Cohort) -> Self:
+        if data_hash(cohort) != model.provenance.data_hash:
+            raise InputError("The figures and tables need the cohort that the model was fitted to.")
+        return cls(model, cohort, subject_table(model, cohort))
 
     @cached_property
     def rows(self) -> Ints:
@@ -118,9 +127,8 @@ class Scored:
             "rate": (own["rate"].to_numpy(), own["rate_sd"].to_numpy()),
         }
         for name, (value, error) in estimates.items():
-            table[[name, f"{name}_low", f"{name}_high"]] = value[:, None] + np.outer(
-                error, [0, -Z, Z]
-            )
+            table[name] = value
+            table[f"{name}_low"], table[f"{name}_high"] = value - Z * error, value + Z * error
         return table.assign(
             rate_share_from_population=own["prior_share"].to_numpy(), note=own["note"].to_numpy()
         )

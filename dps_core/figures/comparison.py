@@ -9,13 +9,14 @@ from dps_core.dps.model import DpsModel
 from dps_core.errors import InputError
 from dps_core.figures import theme
 from dps_core.figures.dps.comparison import curve_comparison
+from dps_core.figures.fit_blocks import labelled, verdict
 from dps_core.figures.numbers import MISSING, number, percent
 from dps_core.figures.sections import Block, Chart, Notice, Table
 from dps_core.model.base import ProgressionModel
 from dps_core.model.evidence import Validation
 from dps_core.model.provenance import SIMULATED_LABEL
 
-_MAX_STAGED = 400
+_MAX_STAGED = 250
 
 
 def compare(
@@ -24,15 +25,16 @@ def compare(
     """The models are called A and B. With a `cohort`, both stage its subjects."""
     facts = pd.DataFrame({"Model A": _facts(first), "Model B": _facts(second)})
     blocks: list[Block] = [Table("The two models", facts.reset_index(names="Item"))]
-    if isinstance(first, DpsModel) and isinstance(second, DpsModel):
-        blocks += curve_comparison(first, second)
-    blocks.append(_errors(first, second))
+    scores, agreement = None, list[Block]()
     if cohort is not None:
         try:
-            blocks.append(_agreement(first, second, cohort))
+            scores = _first_scores(first, second, cohort)
+            agreement.append(_agreement(first, second, cohort, scores))
         except InputError as error:
-            blocks.append(Notice(f"The two models' scores cannot be compared. {error}"))
-    return blocks
+            agreement.append(Notice(f"The two models' scores cannot be compared. {error}"))
+    if isinstance(first, DpsModel) and isinstance(second, DpsModel):
+        blocks += curve_comparison(first, second, scores)
+    return labelled([*blocks, _errors(first, second), *agreement], first, second)
 
 
 def _facts(model: ProgressionModel) -> dict[str, str]:
@@ -45,7 +47,7 @@ def _facts(model: ProgressionModel) -> dict[str, str]:
         "Visits": f"{model.cohort.visits:,}",
         "Markers": ", ".join(marker.label or marker.name for marker in model.markers),
         "Covariates": ", ".join(each.label or each.name for each in model.covariates) or "None",
-        "Fit": model.why_not_for_staging or model.convergence.verdict,
+        "Fit": verdict(model)[0].text,
         "Findings": " ".join(model.findings) or "None",
     }
 
@@ -76,7 +78,9 @@ def _errors(first: ProgressionModel, second: ProgressionModel) -> Block:
     return Table("Forecasts", pd.DataFrame(rows), caption)
 
 
-def _agreement(first: ProgressionModel, second: ProgressionModel, cohort: Cohort) -> Chart:
+def _first_scores(
+    first: ProgressionModel, second: ProgressionModel, cohort: Cohort
+) -> pd.DataFrame:
     everyone = cohort.visits["subject"].drop_duplicates()
     sample = everyone.sample(min(len(everyone), _MAX_STAGED), random_state=0)
     staged = cohort.where(cohort.visits["subject"].isin(sample))
@@ -88,6 +92,12 @@ def _agreement(first: ProgressionModel, second: ProgressionModel, cohort: Cohort
     ).dropna()
     if len(scores) < 3:
         raise InputError("Too few of this cohort's subjects can be staged by both.")
+    return scores
+
+
+def _agreement(
+    first: ProgressionModel, second: ProgressionModel, cohort: Cohort, scores: pd.DataFrame
+) -> Chart:
     dots = go.Scatter(
         x=scores["A"],
         y=scores["B"],
@@ -101,11 +111,11 @@ def _agreement(first: ProgressionModel, second: ProgressionModel, cohort: Cohort
         xaxis_title=f"A: {first.score_label}",
         yaxis_title=f"B: {second.score_label}",
     )
-    ranks = scores.rank()
-    who = "A random sample of " if len(sample) < len(everyone) else ""
+    ranks, everyone = scores.rank(), cohort.visits["subject"].nunique()
+    who = "A random sample of " if everyone > _MAX_STAGED else ""
     caption = (
-        f"{who}{len(scores):,} of the {len(everyone):,} subjects of {cohort.name}, at their first "
+        f"{who}{len(scores):,} of the {everyone:,} subjects of {cohort.name}, at their first "
         "visits, as each model stages them. Rank correlation: "
-        f"{number(np.corrcoef(ranks['A'], ranks['B'])[0, 1], 2)}."
+        f"{number(np.corrcoef(ranks['A'], ranks['B'])[0, 1], 3)}."
     )
     return Chart("agreement", "Scores of the same subjects", figure, caption)

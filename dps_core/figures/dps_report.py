@@ -6,21 +6,23 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dps.model import DpsModel
-from dps_core.dps.scored import Scored, subject_table
+from dps_core.dps.scored import Scored
 from dps_core.figures.dps import tables
 from dps_core.figures.dps.curves import dynamics_chart, plain_curves_chart
 from dps_core.figures.dps.methods import methods_paragraph
 from dps_core.figures.dps.order import cut_point_blocks, order_blocks
 from dps_core.figures.dps.rates import rates_chart, table_one
 from dps_core.figures.dps.subjects import residuals_chart, trajectories_chart
-from dps_core.figures.fit_blocks import cohort_blocks, convergence_chart
+from dps_core.figures.fit_blocks import cohort_blocks, convergence_chart, labelled
 from dps_core.figures.sections import Block, Contents, Section
+
+_DECIMALS = 5
 
 
 def contents(
     model: DpsModel, cohort: Cohort, cut_points: Mapping[str, float] | None = None
 ) -> Contents:
-    scored = Scored(model, cohort, subject_table(model, cohort))
+    scored = Scored.of(model, cohort)
     return Contents(sections(model, scored, cut_points=cut_points), exports(scored))
 
 
@@ -49,12 +51,13 @@ def sections(
 
     def methods() -> list[Block]:
         unscored = tables.unscored_blocks(scored) if scored else []
-        return [methods_paragraph(model), *cohort_blocks(model), *unscored]
+        markers = tables.marker_table(model)
+        return [methods_paragraph(model), *cohort_blocks(model), *unscored, markers]
 
     return [
-        Section("curves", "Curves", curves),
-        Section("order", "Order", order),
-        Section("quality", "Fit quality", quality),
+        Section("curves", "Curves", lambda: labelled(curves(), model)),
+        Section("order", "Order", lambda: labelled(order(), model)),
+        Section("quality", "Fit quality", lambda: labelled(quality(), model)),
         Section("parameters", "Parameters", lambda: tables.parameter_blocks(model)),
         Section("methods", "Methods", methods),
     ]
@@ -62,5 +65,6 @@ def sections(
 
 def exports(scored: Scored) -> dict[str, pd.DataFrame]:
     scores, subjects = scored.visit_table(), scored.subjects
+    scores = scores.round({name: _DECIMALS for name in scores if name != "age"})
     left_out = subjects.loc[~scored.placed, ["subject", "visits", "note"]]
     return {"scores": scores, "unscored": left_out}

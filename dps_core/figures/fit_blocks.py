@@ -3,23 +3,37 @@
 import pandas as pd
 import plotly.graph_objects as go
 
+from dps_core.figures.panels import add_footnote
 from dps_core.figures.sections import Block, Chart, Notice, Table
 from dps_core.figures.theme import new_figure
 from dps_core.model.base import ProgressionModel
+from dps_core.model.provenance import SIMULATED_LABEL
 
 
 def verdict(model: ProgressionModel) -> list[Notice]:
     """Whether the fit can be trusted, then its findings."""
+    first = Notice(model.convergence.verdict, "good")
     if model.why_not_for_staging:
-        first = Notice(f"{model.why_not_for_staging} This model cannot stage patients.", "warning")
-    else:
-        first = Notice(model.convergence.verdict, "good")
-    return [first, *(Notice(finding, "warning") for finding in model.findings)]
+        reasons = dict.fromkeys(filter(None, [model.why_not_for_staging, model.refusal]))
+        first = Notice(" ".join(["This model cannot stage patients.", *reasons]), "warning")
+    if len(model.findings) > 1:
+        return [first, Notice("Bear in mind:", "info", model.findings)]
+    return [first, *map(Notice, model.findings)]
+
+
+def labelled(blocks: list[Block], *models: ProgressionModel) -> list[Block]:
+    """Say in each figure, which may be downloaded alone, if a model is of simulated data."""
+    if any(model.provenance.simulated for model in models):
+        for block in blocks:
+            if isinstance(block, Chart):
+                add_footnote(block.figure, SIMULATED_LABEL.capitalize())
+    return blocks
 
 
 def convergence_chart(model: ProgressionModel) -> Chart:
     trace = model.convergence.trace
-    figure = new_figure(height=300, xaxis_title="Iteration", yaxis_title="Log-likelihood")
+    axis = {"title": "Log-likelihood", "tickformat": ",~f"}
+    figure = new_figure(height=300, xaxis_title="Iteration", yaxis=axis)
     figure.add_trace(go.Scatter(x0=1, y=trace, mode="lines+markers", marker_size=4, name=""))
     caption = f"{model.convergence.verdict} A fit that has converged ends on a flat line."
     return Chart("convergence", "Convergence", figure, caption)

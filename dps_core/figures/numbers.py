@@ -30,7 +30,13 @@ def with_error(value: float, error: float | None, decimals: int | None = None) -
     """A value, with its standard error or deviation in brackets if it has one."""
     if error is None or math.isnan(error):
         return number(value, decimals)
+    decimals = decimals_for(error) if decimals is None else decimals
     return f"{number(value, decimals)} ({number(error, decimals)})"
+
+
+def decimals_for(error: float) -> int | None:
+    """As many as show two digits of an error, unless it is too small or large to be written out."""
+    return max(0, 1 - math.floor(math.log10(error))) if 1e-6 < error < 1e7 else None
 
 
 def percent(share: float) -> str:

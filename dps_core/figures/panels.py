@@ -1,15 +1,15 @@
-"""A figure with a panel for each marker."""
+"""Laying out a figure: a panel for each marker, and a footnote."""
 
 from collections.abc import Sequence
 from math import ceil
 
 import plotly.graph_objects as go
 
-from dps_core.figures.theme import new_figure, plain
+from dps_core.figures.theme import MUTED, new_figure, plain
 
 _PANEL_HEIGHT = 200
-_GAP = 72  # between rows: one panel's axis title and the next one's name
-_TOP, _BOTTOM = 64, 52
+_GAP = 88  # between rows: one panel's axis title and the next one's name
+_TOP, _BOTTOM = 64, 64
 
 
 def panel_figure(titles: Sequence[str], x_title: str, y_titles: Sequence[str] = ()) -> go.Figure:
@@ -39,6 +39,18 @@ def panel_figure(titles: Sequence[str], x_title: str, y_titles: Sequence[str] = 
         legend={"y": 1 + 30 / height},
         annotations=names,
         **layout,
+    )
+
+
+def add_footnote(figure: go.Figure, text: str) -> None:
+    """Small print in the bottom right corner, after any that is there."""
+    figure.update_layout(
+        title={
+            "text": " · ".join(filter(None, [figure.layout.title.text, text])),
+            "font": {"size": 11, "color": MUTED},
+            **{"x": 1, "y": 0, "xanchor": "right", "yanchor": "bottom", "pad": {"r": 8, "b": 5}},
+        },
+        margin={"b": _BOTTOM},
     )
 
 

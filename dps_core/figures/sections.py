@@ -12,6 +12,7 @@ from plotly.graph_objects import Figure
 class Notice:
     text: str
     tone: Literal["good", "info", "warning"] = "info"
+    points: Sequence[str] = ()  # a list under the text
 
 
 @dataclass(frozen=True)

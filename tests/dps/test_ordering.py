@@ -10,7 +10,11 @@ from dps_core.errors import InputError
 
 def model(curves, replicates):
     bootstrap = SimpleNamespace(replicates=replicates)
-    return SimpleNamespace(marker_names=["MMSE", "TAU"], curves=curves, bootstrap=bootstrap)
+    scales = {"MMSE": SimpleNamespace(limits=(11, 40)), "TAU": SimpleNamespace(limits=(0, np.inf))}
+    estimates = SimpleNamespace(design=SimpleNamespace(scales=scales))
+    return SimpleNamespace(
+        marker_names=list(scales), curves=curves, bootstrap=bootstrap, estimates=estimates
+    )
 
 
 def curves(mmse, tau):
@@ -36,7 +40,13 @@ def test_cut_points_can_reverse_the_order():
 
 @pytest.mark.parametrize(
     ("name", "value", "score"),
-    [("MMSE", 31, -np.inf), ("MMSE", 5, np.inf), ("TAU", 0, -np.inf), ("TAU", 1e4, np.inf)],
+    [
+        ("MMSE", 31, -np.inf),
+        ("MMSE", 5, np.inf),
+        ("MMSE", 10.5, np.inf),  # on the sigmoid, but under the floor
+        ("TAU", 0, -np.inf),
+        ("TAU", 1e4, np.inf),
+    ],
 )
 def test_a_cut_point_that_is_never_crossed(name, value, score):
     ordering = Ordering.by_cut_points(model(curves(3, 2), [curves(3, 2)] * 3), {name: value})

@@ -1,6 +1,7 @@
 """The curves of two Disease Progression Scores, for the markers that they share."""
 
 import pandas as pd
+from numpy.polynomial import Polynomial
 
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import Ordering, replicates_of
@@ -10,23 +11,29 @@ from dps_core.figures.numbers import interval, number
 from dps_core.figures.panels import in_panel, panel_figure
 from dps_core.figures.sections import Block, Chart, Notice, Table
 
+_LEAST_CORRELATION = 0.8  # below it, two scores do not measure the same thing
 _LINES = {
     "Model A": {"color": theme.BLUE, "width": 2.5},
     "Model B": {"color": theme.VERMILION, "width": 2.5, "dash": "dash"},
 }
 
 
-def curve_comparison(first: DpsModel, second: DpsModel) -> list[Block]:
+def curve_comparison(first: DpsModel, second: DpsModel, scores: pd.DataFrame | None) -> list[Block]:
+    """`scores` of the same subjects, in columns A and B, put B's curves on A's scale."""
     units = {marker.name: marker.unit for marker in second.markers}
     shared = [marker for marker in first.markers if units.get(marker.name) == marker.unit]
     if not shared:
         return [Notice("These models have no marker with the same name and unit.")]
-    figure = panel_figure([*map(short_name, shared)], SCORE_TITLE, [each.unit for each in shared])
+    matched = _on_first_scale(scores)
+    title = "Score on model A's scale" if matched else SCORE_TITLE
+    figure = panel_figure([*map(short_name, shared)], title, [each.unit for each in shared])
     table = pd.DataFrame({"Marker": [short_name(marker) for marker in shared]})
     for (side, line), model in zip(_LINES.items(), (first, second), strict=True):
         for panel, marker in enumerate(shared):
             trace = curve_trace(model, model.marker_names.index(marker.name), score_grid(model))
             look = {"name": side, "legendgroup": side, "line": line, "showlegend": panel == 0}
+            if matched and side == "Model B":
+                trace.x = matched(trace.x)
             figure.add_trace(trace.update(**look, **in_panel(panel)))
         ordering = Ordering.by_inflection(model)
         rows = ordering.intervals().assign(place=range(1, len(model.markers) + 1))
@@ -37,10 +44,20 @@ def curve_comparison(first: DpsModel, second: DpsModel) -> list[Block]:
             limits = [interval(row.low, row.high, 2) for row in rows.itertuples()]
             table[f"{side}: 90% interval"] = limits
     caption = (
-        "Each model calibrates its own score. Compare shapes and order: a shift or a stretch "
+        "Model B's score is shifted and stretched so that the same subjects have the same mean "
+        "and spread under both models. What remains is a difference in shape."
+        if matched
+        else "Each model calibrates its own score. Compare shapes and order: a shift or a stretch "
         "that all markers share is only a difference of scale."
     )
     return [
         Chart("compared-curves", "Curves", figure, caption),
-        Table("Order of inflection", table),
+        Table("Order of inflection", table, "On each model's own scale."),
     ]
+
+
+def _on_first_scale(scores: pd.DataFrame | None) -> Polynomial | None:
+    if scores is None or not scores["A"].corr(scores["B"]) > _LEAST_CORRELATION:
+        return None
+    stretch = scores["A"].std() / scores["B"].std()
+    return Polynomial([scores["A"].mean() - stretch * scores["B"].mean(), stretch])

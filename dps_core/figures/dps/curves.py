@@ -7,6 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from dps_core.cohort.cohort import Marker
+from dps_core.dps.identifiability import has_run_off
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import replicates_of
 from dps_core.dps.scored import curve_values
@@ -25,6 +26,8 @@ ABNORMALITY_AXIS = {
     "ticktext": ["Normal −1", "0", "Abnormal 1"],
 }
 _MAX_REPLICATE_POINTS = 150_000
+_RUN_OFF = "A curve with no plateau is scaled between its ends in this figure. "
+_STAGED = "The densities are of scores as staging gives them, not of the least-squares ones. "
 
 
 def score_grid(model: DpsModel, points: int = 160) -> Floats:
@@ -75,28 +78,35 @@ def dynamics_chart(model: DpsModel) -> Chart:
     figure.add_trace(highlight_trace(yaxis="y2", cliponaxis=False))
     cuts = zip(pairwise(summary.diagnoses), summary.thresholds, strict=True)
     known = [(names, score) for names, score in cuts if score is not None]
+    crowded = bool((np.abs(np.diff([score for _, score in known])) < np.ptp(scores) / 6).any())
     for place, ((milder, worse), score) in enumerate(known):
         dotted = {"color": theme.MUTED, "dash": "dot", "width": 1.5}
         figure.add_shape(type="line", x0=score, x1=score, y0=0, y1=1, yref="paper", line=dotted)
         figure.add_annotation(
             text=f"{plain(milder)} | {plain(worse)}: {number(score, 1)}",
             **{"x": score, "y": 1, "yref": "paper", "yanchor": "bottom"},
-            yshift=15 * (place % 2),
+            yshift=15 * (place % 2) * crowded,
         )
     caption = (
         "Each marker's curve is scaled from its normal plateau to its abnormal one, and listed in "
         "the order of inflection. Below are the scores of the cohort's visits. "
         + ("Dotted lines best separate neighbouring diagnoses. " if known else "")
+        + _RUN_OFF * any(has_run_off(curve, summary.usual_scores) for curve in model.curves)
+        + _STAGED * (model.method == "paper")
         + "(The paper's Fig. 5a.)"
     )
     return Chart("dynamics", "Markers from normal to abnormal", figure, caption)
 
 
 def _scaled_curve(model: DpsModel, index: int, scores: Floats) -> go.Scatter:
+    curve, name = model.curves[index], plain(short_name(model.markers[index]))
+    scaled = curve.abnormality(scores)
+    if has_run_off(curve, model.cohort.usual_scores):
+        scaled, name = np.interp(scaled, scaled[[0, -1]], [-1, 1]), f"{name} (no plateau)"
     return go.Scatter(
         x=scores,
-        y=model.curves[index].abnormality(scores),
-        name=plain(short_name(model.markers[index])),
+        y=scaled,
+        name=name,
         mode="lines",
         line={"width": 2.5, **theme.series_style(index)},
         legendgroup="markers",
@@ -151,8 +161,9 @@ def replicates_chart(model: DpsModel) -> Chart:
             **in_panel(index),
         )
         figure.add_traces([replicates, curve_trace(model, index, scores)])
+    count = f"{len(shown)} of the " * (len(shown) < len(everyone)) + str(len(everyone))
     caption = (
-        f"Curves from {len(shown)} of {len(everyone)} resamples of the subjects, each refitted and "
+        f"Curves from {count} resamples of the subjects, each refitted and "
         "recalibrated. Where they fan out, the data say little. (The paper's Fig. 3.)"
     )
     return Chart("replicates", "Bootstrap replicates of the curves", figure, caption)

@@ -41,8 +41,8 @@ def methods_paragraph(model: DpsModel) -> str:
     if model.bootstrap:
         kept, failed = len(replicates_of(model)), model.bootstrap.failed
         sentences.append(
-            f"The order of markers was assessed in {kept + failed} bootstrap resamples of subjects, "
-            f"each refitted and recalibrated, of which {failed} failed."
+            f"The order of markers was assessed in {kept + failed} bootstrap resamples of "
+            f"subjects, each refitted and recalibrated, of which {failed} failed."
         )
     sentences.append(
         f"Intervals are 90%. We used DPS {origin.product_version}, seed {origin.seed}."

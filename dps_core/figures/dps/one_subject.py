@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from dps_core.dps.scored import Scored, curve_values
 from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, marker_panels
+from dps_core.figures.fit_blocks import labelled, verdict
 from dps_core.figures.numbers import MISSING, interval, number
 from dps_core.figures.panels import in_panel
 from dps_core.figures.sections import Block, Chart, Notice, Table
@@ -45,7 +46,7 @@ def subject_facts(scored: Scored, row: int) -> dict[str, str]:
 def subject_blocks(scored: Scored, row: int) -> list[Block]:
     visits = scored.visits_of(row)
     table = scored.visit_table(visits)
-    blocks: list[Block] = []
+    blocks: list[Block] = [*verdict(scored.model)[:1]] if scored.model.why_not_for_staging else []
     if not scored.placed[row]:
         blocks.append(Notice(scored.subjects["note"].iloc[row], "warning"))
     else:
@@ -53,7 +54,8 @@ def subject_blocks(scored: Scored, row: int) -> list[Block]:
             text = "These visits say little about the rate: it comes mostly from the population."
             blocks.append(Notice(text))
         blocks.append(_score_chart(scored, table))
-    return [*blocks, _markers_chart(scored, visits, table), _visits_table(scored, visits, table)]
+    blocks += [_markers_chart(scored, visits, table), _visits_table(scored, visits, table)]
+    return labelled(blocks, scored.model)
 
 
 def _time_title(scored: Scored) -> str:

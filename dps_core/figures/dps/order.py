@@ -63,6 +63,9 @@ def _bootstrap_notice(model: DpsModel) -> Notice:
     if model.bootstrap is None:
         return Notice("This model has no bootstrap yet, so its order has no intervals.")
     kept, failed = len(replicates_of(model)), model.bootstrap.failed
+    if not kept:
+        text = f"All {failed} bootstrap replicates failed, so the order has no intervals."
+        return Notice(text, "warning")
     if not failed:
         return Notice(f"All {kept} bootstrap replicates converged; none failed.", "good")
     text = f"{failed} of {kept + failed} bootstrap replicates failed and are left out"
@@ -114,15 +117,33 @@ def _forest(
         showlegend=False,
         xaxis_title=SCORE_TITLE,
         yaxis=rows | _labels(model, ordering),
-        yaxis2=rows | {"ticktext": texts, "overlaying": "y", "side": "right", "showline": False},
+        yaxis2=rows
+        | {
+            "ticktext": texts,
+            "tickmode": "array",
+            "overlaying": "y",
+            "side": "right",
+            "showline": False,
+        },
     )
-    figure.update_layout(yaxis2={"ticks": "", "showgrid": False, "tickmode": "array"})
+    figure.update_layout(yaxis2={"ticklen": 10, "tickcolor": "white", "showgrid": False})
     low, high = model.cohort.usual_scores
-    figure.add_vrect(low, high, fillcolor=theme.SKY, opacity=0.12, line_width=0, layer="below")
-    bars_mean = ", with the bootstrap's 90% interval" if len(ordering.replicates) else ""
+    reached = np.append(drawn, [low, high])
+    left, right = np.nanmin(reached), np.nanmax(reached)
+    pad = 0.03 * (right - left)
+    figure.update_xaxes(range=[left - pad, right + pad], showgrid=True)
+    shade = {"fillcolor": theme.FAINT, "opacity": 0.25, "line_width": 0, "layer": "below"}
+    if left < low:
+        figure.add_vrect(left - pad, low, **shade)
+    if right > high:
+        figure.add_vrect(high, right + pad, **shade)
     caption = (
-        f"{lead}{bars_mean}. The shaded band holds the observed scores: a point outside it is an "
-        f"extrapolation, and a triangle lies off the scale.{source}"
+        lead
+        + (", with the bootstrap's 90% interval." if len(ordering.replicates) else ".")
+        + " Grey marks scores beyond the observed ones, where curves are extrapolated."
+        * bool(left < low or right > high)
+        + " A triangle lies off the scale." * bool((symbols != "circle").any())
+        + source
     )
     return Chart(name, title, figure, caption)
 

@@ -9,8 +9,10 @@ from dps_core.dps.model import DpsModel
 from dps_core.dps.scored import Scored
 from dps_core.figures import theme
 from dps_core.figures.dps.highlight import highlight_trace
-from dps_core.figures.dps.subjects import NO_DIAGNOSIS, label_sample, shown_subjects
+from dps_core.figures.dps.sample import own_up, padded, reach, shown_subjects
+from dps_core.figures.dps.subjects import NO_DIAGNOSIS
 from dps_core.figures.numbers import interval, number, percent, with_error
+from dps_core.figures.panels import add_footnote
 from dps_core.figures.sections import Chart, Table
 
 
@@ -20,15 +22,31 @@ def rates_chart(model: DpsModel, scored: Scored | None) -> Chart:
         xaxis_title="Score at the first visit",
         yaxis={"title": "Rate (score a year)", "zeroline": True, "zerolinecolor": theme.FAINT},
     )
-    caption, ends = _trend_words(model), model.cohort.usual_scores
+    caption, ends = "", np.array(model.cohort.usual_scores)
     if scored:
-        shown, left_out = shown_subjects(scored)
-        figure.add_traces(_dots(scored, scored.subjects.iloc[shown]))
-        label_sample(figure, shown, scored)
-        caption += _dot_words(scored) + left_out
-        ends = scored.subjects["start"].quantile([0, 1])
-    figure.add_traces([*_trend(model, np.linspace(*ends, 40)), highlight_trace()])
+        shown = shown_subjects(scored)
+        subjects = scored.subjects.iloc[shown]
+        figure.add_traces(_dots(scored, subjects))
+        caption = _dot_words(scored) + own_up(figure, shown, scored) + _frame(figure, subjects)
+        ends = np.clip(reach(subjects["start"].to_numpy()), *ends)
+    if model.why_not_for_staging:
+        caption = f"This fit cannot be trusted, so no population trend is drawn.{caption}"
+    else:
+        figure.add_traces(_trend(model, np.linspace(*ends, 40)))
+        caption = _trend_words(model) + caption
+    figure.add_trace(highlight_trace())
     return Chart("rates", "Rate against first score", figure, f"{caption} (The paper's Fig. 4.)")
+
+
+def _frame(figure: go.Figure, subjects: pd.DataFrame) -> str:
+    """Fit the axes to the dots, and say how many stragglers that leaves outside."""
+    starts, rates = subjects["start"], subjects["rate"]
+    across, up = padded(reach(starts.to_numpy())), padded(reach(rates.to_numpy()))
+    if not (outside := (~(starts.between(*across) & rates.between(*up))).sum()):
+        return ""
+    figure.update_layout(xaxis_range=across, yaxis_range=up)
+    add_footnote(figure, f"Beyond the axes: {outside:,} of {len(subjects):,} subjects")
+    return " A few extreme subjects lie beyond the axes."
 
 
 def _groups(model: DpsModel) -> dict[int, str]:
@@ -81,7 +99,10 @@ def _trend(model: DpsModel, scores: np.ndarray) -> list[go.Scatter]:
         **shared,
     )
     line = {"color": theme.INK, "width": 2}
-    return [band, go.Scatter(x=scores, y=mean, line=line, name="Population trend, 90%", **shared)]
+    return [
+        band,
+        go.Scatter(x=scores, y=mean, line=line, name="Population trend, 90% band", **shared),
+    ]
 
 
 def _trend_words(model: DpsModel) -> str:
@@ -92,7 +113,8 @@ def _trend_words(model: DpsModel) -> str:
         pace = "faster" if late.rate > early.rate else "more slowly"
         finding = f"Subjects with higher scores progress {pace}"
     one, other = (
-        f"{number(at.rate, 2)} ({interval(at.low, at.high, 2)}) from a score of {number(at.start, 1)}"
+        f"{number(at.rate, 2)} ({interval(at.low, at.high, 2)}) at a first score of "
+        + number(at.start, 1)
         for at in (early, late)
     )
     return (

@@ -9,45 +9,21 @@ from dps_core.dps.scored import Scored
 from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, curve_trace, marker_panels, short_name
 from dps_core.figures.dps.highlight import highlight_trace
+from dps_core.figures.dps.sample import own_up, padded, reach, shown_subjects
 from dps_core.figures.panels import in_panel, panel_figure
 from dps_core.figures.sections import Chart
 from dps_core.records import Floats, Ints
 
-MAX_SUBJECTS = 2000
 _MAX_VALUES = 45_000
-_MAX_DOTS = 14_000  # each is an element of the page, which a line's corners are not
+_MAX_DOTS = 6000  # each is an element of the page, which a line's corners are not
 _RESIDUAL_BINS = 12
 NO_DIAGNOSIS = "No diagnosis"
 
 
-def shown_subjects(scored: Scored, max_values: float = np.inf) -> tuple[Ints, str]:
-    """The subjects to draw, and the words that own up to any who are not."""
-    placed = np.flatnonzero(scored.placed)
-    values = scored.cohort.visits[scored.model.marker_names].count().sum()
-    count = int(max(min(MAX_SUBJECTS, max_values * len(scored.subjects) / values), 1))
-    words = f" {scored.unplaced:,} unplaced subjects are not drawn." if scored.unplaced else ""
-    if count >= len(placed):
-        return placed, words
-    sample = np.sort(np.random.default_rng(0).permutation(placed)[:count])
-    return sample, f" A random sample of {count:,} of {len(placed):,} subjects is drawn.{words}"
-
-
-def label_sample(figure: go.Figure, shown: Ints, scored: Scored) -> None:
-    """In the figure itself, so that a downloaded one says it too."""
-    if len(shown) < (placed := scored.placed.sum()):
-        figure.add_annotation(
-            text=f"Random sample: {len(shown):,} of {placed:,} subjects",
-            **{"xref": "paper", "yref": "paper", "x": 1, "y": 0, "xanchor": "right"},
-            **{"yanchor": "top", "yshift": -48, "font": {"color": theme.MUTED}},
-        )
-        figure.update_layout(margin_b=70)
-
-
 def trajectories_chart(scored: Scored) -> Chart:
-    model = scored.model
-    shown, left_out = shown_subjects(scored, _MAX_VALUES)
+    model, shown = scored.model, shown_subjects(scored, _MAX_VALUES)
     visits = np.flatnonzero(np.isin(scored.rows, shown))
-    grid = np.linspace(scored.scores[visits].min(), scored.scores[visits].max(), 160)
+    ends = reach(scored.scores[visits])
     lines = [
         trace
         for index, values in enumerate(scored.values(visits).T)
@@ -57,13 +33,13 @@ def trajectories_chart(scored: Scored) -> Chart:
     figure.add_traces(
         lines + _legend({trace.legendgroup for trace in lines}, model.cohort.diagnoses)
     )
-    figure.add_traces([curve_trace(model, index, grid) for index in panels])
+    figure.add_traces([curve_trace(model, index, np.linspace(*ends, 160)) for index in panels])
     figure.add_traces([highlight_trace(**in_panel(index)) for index in panels])
-    label_sample(figure, shown, scored)
+    figure.update_layout(xaxis_range=padded(ends))
     coloured = ", coloured by the diagnoses at each end of a step" if model.cohort.diagnoses else ""
     caption = (
         f"Each line joins one subject's visits{coloured}. A dot is a subject with one value."
-        f"{left_out} (The paper's Fig. 2.)"
+        f"{own_up(figure, shown, scored)} (The paper's Fig. 2.)"
     )
     return Chart("trajectories", "Each marker against the score", figure, caption)
 
@@ -104,19 +80,19 @@ def _polylines(scored: Scored, visits: Ints, index: int) -> list[go.Scatter]:
     joined = rows[1:] == rows[:-1]
     alone = np.flatnonzero(np.bincount(rows)[rows] == 1)
     traces = []
-    for starts, reach in (np.flatnonzero(joined), 1), (alone, 0):
-        ends = np.column_stack([stages[starts], stages[starts + reach]])
+    for starts, step in (np.flatnonzero(joined), 1), (alone, 0):
+        ends = np.column_stack([stages[starts], stages[starts + step]])
         kinds, kind = np.unique(ends, axis=0, return_inverse=True)
         groups = np.array([_group(diagnoses, *pair) for pair in kinds], dtype=str)
         for group in dict.fromkeys(groups.tolist()):
             points = starts[(groups == group)[kind]]
-            points = _with_gaps(points) if reach else points
+            points = _with_gaps(points) if step else points
             colour = theme.translucent(_colours(diagnoses)[group], 0.5)
             trace = go.Scatter(
                 x=_at(scored.scores[visits], points),
                 y=_at(values, points),
                 customdata=rows[points].astype(np.int32),
-                mode="lines" if reach else "markers",
+                mode="lines" if step else "markers",
                 line={"color": colour, "width": 0.9},
                 marker={"color": colour, "size": 4},
                 legendgroup=group,
@@ -141,7 +117,7 @@ def _at(values: Floats, points: Ints) -> np.ndarray:
 
 def residuals_chart(scored: Scored) -> Chart:
     markers = scored.model.markers
-    shown, left_out = shown_subjects(scored, _MAX_DOTS)
+    shown = shown_subjects(scored, _MAX_DOTS)
     drawn = np.isin(scored.rows, shown)
     units = [f"Residual, {'log ' * m.log}{m.unit}".rstrip(", ") for m in markers]
     figure = panel_figure([short_name(marker) for marker in markers], SCORE_TITLE, units)
@@ -152,7 +128,7 @@ def residuals_chart(scored: Scored) -> Chart:
             y=residuals[known & drawn].astype(np.float32),
             customdata=scored.rows[known & drawn].astype(np.int32),
             mode="markers",
-            marker={"color": theme.translucent(theme.BLUE, 0.25), "size": 4},
+            marker={"color": theme.translucent(theme.BLUE, 0.35), "size": 4},
             name="Visits",
             hovertemplate="Score %{x:.1f}, residual %{y:.3~g}<extra></extra>",
         )
@@ -161,10 +137,11 @@ def residuals_chart(scored: Scored) -> Chart:
             figure.add_trace(trace)
     figure.add_traces([highlight_trace(**in_panel(index)) for index in range(len(markers))])
     figure.update_yaxes(zeroline=True, zerolinecolor=theme.INK, zerolinewidth=1)
-    label_sample(figure, shown, scored)
+    figure.update_layout(xaxis_range=padded(reach(scored.scores[drawn])))
     caption = (
         "Each value minus its curve. A mean that bends away from zero shows where a sigmoid does "
-        f"not suit the marker; a funnel suggests a log scale, or a floor or ceiling.{left_out}"
+        "not suit the marker, or where it meets a floor or ceiling; a funnel suggests a log "
+        f"scale. Whole-number scores make stripes.{own_up(figure, shown, scored)}"
     )
     return Chart("residuals", "Residuals", figure, caption)
 

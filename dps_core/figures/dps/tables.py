@@ -7,11 +7,20 @@ import pandas as pd
 
 from dps_core.dps.effects import covariate_effects, curve_errors, noise_table
 from dps_core.dps.explained import RESAMPLES
+from dps_core.dps.identifiability import has_run_off
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import replicates_of
 from dps_core.dps.scored import Scored
 from dps_core.figures.dps.curves import short_name
-from dps_core.figures.numbers import MISSING, interval, number, p_value, percent, with_error
+from dps_core.figures.numbers import (
+    MISSING,
+    decimals_for,
+    interval,
+    number,
+    p_value,
+    percent,
+    with_error,
+)
 from dps_core.figures.sections import Block, Table
 
 
@@ -40,8 +49,29 @@ def explained_table(model: DpsModel, explained: pd.DataFrame) -> Table:
 
 def parameter_blocks(model: DpsModel) -> list[Block]:
     if model.method == "paper":
-        return [_curve_table(model)]
+        has_effects = model.covariates and not model.why_not_for_staging
+        return [_curve_table(model), *(_effect_tables(model) if has_effects else [])]
     return [_curve_table(model), *_effect_tables(model), _noise_table(model)]
+
+
+def marker_table(model: DpsModel) -> Table:
+    scales = model.estimates.design.scales.values()
+    rows = [
+        {
+            "Marker": marker.title,
+            "As the score rises, it": "rises" if curve.a > 0 else "falls",
+            "Scale": "logarithmic" if marker.log else "linear",
+            "Floor": MISSING if scale.floor is None else f"{scale.floor:g}",
+            "Ceiling": MISSING if scale.ceiling is None else f"{scale.ceiling:g}",
+        }
+        for marker, curve, scale in zip(model.markers, model.curves, scales, strict=True)
+    ]
+    caption = "A limit that was not given is inferred from the values. " + (
+        "The paper's least squares takes a value at a limit, or one such as “< 200”, as exact."
+        if model.method == "paper"
+        else "A value at a limit, or one such as “< 200”, counts as censored."
+    )
+    return Table("How each marker was modelled", pd.DataFrame(rows), caption)
 
 
 def _marker_names(model: DpsModel) -> list[str]:
@@ -49,15 +79,17 @@ def _marker_names(model: DpsModel) -> list[str]:
 
 
 def _curve_table(model: DpsModel) -> Table:
-    errors, about = curve_errors(model), "Brackets hold standard errors, given the score's scale."
+    errors, about = curve_errors(model), "Brackets hold standard errors."
     if model.method == "paper":
-        about = "Run the bootstrap, under Order, for standard errors."
+        about = "Standard errors need the bootstrap."
         if len(replicates := replicates_of(model)) > 1:
             draws = [[(each.a, each.b, each.c, each.d) for each in fit] for fit in replicates]
-            errors, about = np.std(draws, axis=0, ddof=1), "Brackets hold the bootstrap's SDs."
+            # Not their SD, which one replicate whose plateau ran off would decide.
+            errors = np.ptp(np.quantile(draws, [0.16, 0.84], axis=0), axis=0) / 2
+            about = "Brackets hold standard errors: half the bootstrap's central 68% range."
     table = pd.DataFrame(
         {
-            "Marker": name,
+            "Marker": name + " (no plateau)" * has_run_off(curve, model.cohort.usual_scores),
             "Normal plateau, d": with_error(curve.d, d),
             "Change, a": with_error(curve.a, a),
             "Steepness, b": with_error(curve.b, b),
@@ -85,6 +117,8 @@ def _effect_tables(model: DpsModel) -> list[Table]:
         name = covariates[column].label or column
         if covariates[column].levels:
             return f"{name}: {level} against {reference}"
+        if model.cohort.usual_ranges.get(column) == (0, 1):
+            return f"{name}: 1 against 0"
         return f"{name}, for each {covariates[column].unit or 'unit'}"
 
     rows = [
@@ -92,7 +126,7 @@ def _effect_tables(model: DpsModel) -> list[Table]:
             "Term": term(effect.column, effect.level, effect.reference),
             "Acts on": {"start": "First score", "rate": "Rate a year"}[effect.on],
             "Effect (SE)": with_error(effect.estimate, effect.error),
-            "90% interval": interval(effect.low, effect.high),
+            "90% interval": interval(effect.low, effect.high, decimals_for(effect.error)),
             "p": p_value(erfc(abs(effect.estimate / effect.error) / 2**0.5)),
         }
         for effect in covariate_effects(model).itertuples()

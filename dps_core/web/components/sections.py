@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import dash_mantine_components as dmc
+from dash import html
 
 from dps_core.figures.sections import Block, Chart, Notice, Table
 from dps_core.web.components.feedback import info_alert, warning_alert
@@ -28,8 +29,14 @@ def _show(block: Block, graph_id: GraphId) -> Any:
         case Table():
             caption = note(block.caption) if block.caption else None
             return section(block.title, data_table(block.rows, block.title), caption)
-        case Notice(tone="good"):
-            return dmc.Alert(block.text, color="green", icon=icon("check", 20))
         case Notice():
-            return (warning_alert if block.tone == "warning" else info_alert)(block.text)
-    return dmc.Text(block, maw=860)
+            return _alert(block)
+    return html.Div(dmc.Text(block, maw=860), className="card")
+
+
+def _alert(notice: Notice) -> dmc.Alert:
+    points = html.Ul([html.Li(point) for point in notice.points], className="notice-points")
+    content = [notice.text, points] if notice.points else notice.text
+    if notice.tone == "good":
+        return dmc.Alert(content, color="green", icon=icon("check", 20))
+    return (warning_alert if notice.tone == "warning" else info_alert)(content)

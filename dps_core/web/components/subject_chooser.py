@@ -1,4 +1,4 @@
-"""Choosing one subject of a DPS model, by a click or by ID, and picking them out in every figure."""
+"""Choosing a subject of a DPS model, by a click or by ID, and marking them in every figure."""
 
 from typing import Any
 

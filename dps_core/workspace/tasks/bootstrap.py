@@ -11,5 +11,7 @@ LOW_PRIORITY = True
 
 def run(job: RunningJob) -> None:
     model = load_dps(job.workspace, job.model_id)
-    model = bootstrap_dps(model, job.cohort(), **job.options, progress=job.progress)
+    model = bootstrap_dps(
+        model, job.cohort(), **job.options, threads=job.threads, progress=job.progress
+    )
     job.amend_model(bootstrap=model.bootstrap)

@@ -1,0 +1,48 @@
+"""Whether two claims of the result page hold over simulated cohorts.
+
+`python benchmarks/paper_claims.py [COHORTS]` checks the SD of the explained variance against
+its spread between cohorts, and counts how often Fig. 4 reports a trend, with and without one.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from dps_core import fit_dps
+from dps_core.dps.demo import simulate_with_truth
+from dps_core.dps.scored import Scored
+from dps_core.figures.dps.rates import rates_chart
+
+SUBJECTS = 300
+
+
+def one_cohort(method: str, seed: int) -> dict[str, object]:
+    cohort, level = (simulate_with_truth(SUBJECTS, seed, equal_rates=e)[0] for e in (False, True))
+    model = fit_dps(cohort, method=method)
+    explained = Scored.of(model, cohort).explained_variance().iloc[0]
+    return {
+        "share": explained["share"],
+        "sd": explained["sd"],
+        "found": "Subjects with higher" in rates_chart(model, None).caption,
+        "false": "Subjects with higher" in rates_chart(fit_dps(level, method=method), None).caption,
+    }
+
+
+def main(cohorts: int = 40) -> None:
+    for method in "marginal", "paper":
+        runs = pd.DataFrame(one_cohort(method, seed) for seed in range(cohorts))
+        print(
+            f"{method}, {cohorts} cohorts of {SUBJECTS}: explains {runs['share'].mean():.1%}, "
+            f"stated SD {np.sqrt((runs['sd'] ** 2).mean()):.2%}, "
+            f"SD between cohorts {runs['share'].std():.2%}; "
+            f"a true trend is reported in {runs['found'].sum()}, "
+            f"and one among equal rates in {runs['false'].sum()}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main(*map(int, sys.argv[1:]))

@@ -1,0 +1,180 @@
+"""Each figure and table against the numbers that it claims to show."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dps_core import fit_dps
+from dps_core.dps.demo import simulate_with_truth
+from dps_core.dps.scored import FILTERED, Scored
+from dps_core.figures.comparison import compare
+from dps_core.figures.dps import sample
+from dps_core.figures.dps.curves import dynamics_chart
+from dps_core.figures.dps.highlight import HIGHLIGHTED, highlight_points
+from dps_core.figures.dps.one_subject import subject_blocks, subject_facts
+from dps_core.figures.dps.order import order_blocks
+from dps_core.figures.dps.rates import rates_chart, table_one
+from dps_core.figures.dps.subjects import residuals_chart, trajectories_chart
+from dps_core.figures.dps_report import sections
+from dps_core.figures.fit_blocks import verdict
+from dps_core.figures.sections import Chart
+
+
+def charts(blocks):
+    return {block.name: block for block in blocks if isinstance(block, Chart)}
+
+
+def subject_points(chart, axis="y"):
+    """The distinct (row, x, y) of the subjects in one panel."""
+    traces = [t for t in chart.figure.data if t.customdata is not None and (t.yaxis or "y") == axis]
+    points = np.concatenate([np.column_stack([t.customdata, t.x, t.y]) for t in traces])
+    return np.unique(points[np.isfinite(points).all(axis=1)], axis=0)
+
+
+@pytest.mark.parametrize("method", ["marginal", "paper"])
+def test_fig_2_has_every_value_once_at_its_subjects_score(method, request):
+    scored = request.getfixturevalue(method)
+    expected = np.column_stack([scored.rows, scored.scores, scored.cohort.visits["ABETA"]])
+    expected = np.unique(expected[np.isfinite(expected).all(axis=1)], axis=0)
+    assert subject_points(trajectories_chart(scored), "y3") == pytest.approx(expected, abs=1e-4)
+
+
+def test_fig_2_joins_only_one_subjects_visits_in_their_diagnoses_colour(marginal):
+    visits = marginal.cohort.visits.dropna(subset="RAVLT30")
+    before = visits.groupby("subject")["diagnosis"].shift()
+    converting = ((before == "MCI") & (visits["diagnosis"] == "AD")).sum()
+    steps = {}
+    for trace in trajectories_chart(marginal).figure.data:
+        if trace.customdata is not None and trace.mode == "lines" and trace.yaxis == "y":
+            drawn = np.isfinite(trace.x[1:] + trace.x[:-1])
+            assert not np.diff(trace.customdata)[drawn].any()
+            steps[trace.legendgroup] = drawn.sum()
+    assert steps["MCI → AD"] == converting > 0
+    assert sum(steps.values()) == before.notna().sum()
+
+
+def test_residuals_are_values_less_the_curve(marginal):
+    row, score, residual = subject_points(residuals_chart(marginal), "y2").T
+    measured = marginal.cohort.visits["HIPPO"].groupby(marginal.rows).sum()
+    rebuilt = pd.Series(residual + marginal.model.curves[1].values(score)).groupby(row).sum()
+    assert rebuilt.to_numpy() == pytest.approx(measured[rebuilt.index].to_numpy(), abs=1e-4)
+
+
+def test_a_large_cohort_is_drawn_as_a_labelled_sample(marginal, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_SUBJECTS", 40)
+    chart = rates_chart(marginal.model, marginal)
+    assert len(subject_points(chart)) == 40
+    assert "40 of 150" in chart.caption
+    assert "40 of 150" in chart.figure.layout.title.text
+
+
+@given(st.floats(1e2, 1e12), st.sampled_from([-1, 1]))
+def test_a_straggler_does_not_stretch_an_axis(distance, side):
+    values = np.linspace(-3, 9, 100)
+    assert sample.reach(np.append(values, side * distance)).tolist() == [-3, 9]
+
+
+def test_fig_4_marks_the_rates_of_subjects_seen_once(cohort):
+    visits = cohort.visits
+    once = visits["subject"] <= "SIM-0020"
+    short = cohort.where(~(once & visits["subject"].duplicated()))
+    scored = Scored.of(fit_dps(short), short)
+    chart = rates_chart(scored.model, scored)
+    dots = [trace for trace in chart.figure.data if trace.customdata is not None]
+    hollow = {row for t in dots for row in t.customdata[t.marker.symbol == "circle-open"]}
+    assert set(range(20)) <= hollow
+    assert len(hollow) < 75
+    assert "progress faster" in chart.caption
+
+
+def test_fig_4_finds_no_trend_in_equal_rates():
+    cohort, _ = simulate_with_truth(300, equal_rates=True)
+    assert "no clear trend" in rates_chart(fit_dps(cohort), None).caption
+
+
+def test_table_1_agrees_with_the_exported_scores(marginal, paper):
+    for scored in marginal, paper:
+        firsts = scored.visit_table().drop_duplicates("subject").dropna(subset="score")
+        own = firsts[firsts["diagnosis"] == "MCI"]
+        row = table_one(scored).rows.set_index("First diagnosis").loc["MCI"]
+        assert row.iloc[:3].tolist() == [
+            str(len(own)),
+            *(f"{own[name].mean():.2f} ({own[name].std():.2f})" for name in ("score", "rate")),
+        ]
+        assert ("shrunken" in row.index[1]) == (scored is marginal)
+
+
+def test_exported_scores_and_intervals_agree_with_staging(marginal):
+    ours, staged = marginal.visit_table(), marginal.model.stage(marginal.cohort)
+    for name in "score", "rate":
+        assert ours[name].to_numpy() == pytest.approx(staged[name].to_numpy(), abs=1e-6)
+        own, other = (table[f"{name}_high"] - table[f"{name}_low"] for table in (ours, staged))
+        assert 0.5 < (own / other).median(skipna=False) < 1.1  # staging adds the curves' error
+
+
+def test_a_filtered_subject_has_a_reason_and_no_score(paper):
+    counts = paper.cohort.visits.groupby("subject")["HIPPO"].transform("count")
+    table = paper.visit_table()
+    assert ((table["note"] == FILTERED) == (counts < 4)).all()
+    assert (table["score"].isna() == (table["note"] != "")).all()
+    row = paper.rows[counts.argmin()]
+    assert subject_blocks(paper, row)[0].text == FILTERED
+    assert "First score" not in subject_facts(paper, row)
+
+
+def test_every_chart_that_shows_subjects_can_highlight_one(marginal):
+    shown = charts(b for section in sections(marginal.model, marginal) for b in section.blocks())
+    for name in HIGHLIGHTED:
+        waiting = [trace.name == "Chosen subject" for trace in shown[name].figure.data]
+        points = highlight_points(marginal, name, 5)
+        assert sum(waiting) == sum(waiting[-len(points) :]) == len(points)
+        assert points[0][0][0] == marginal.subjects["start"][5]
+    assert all("not for patients" in chart.figure.layout.title.text for chart in shown.values())
+
+
+@pytest.mark.parametrize(("kept", "words"), [(4, "2 of 6"), (0, "All 6")])
+def test_failed_replicates_are_counted(marginal, kept, words):
+    whole = marginal.model.bootstrap
+    part = whole.model_copy(update={"replicates": whole.replicates[:kept], "failed": 6 - kept})
+    blocks = order_blocks(marginal.model.model_copy(update={"bootstrap": part}))
+    assert f"{words} bootstrap replicates failed" in blocks[0].text
+    assert ("ordering" in charts(blocks)) == bool(kept)
+
+
+def test_a_curve_that_ran_off_wrecks_no_figure(paper):
+    curves = list(paper.model.curves)
+    curves[1] = curves[1].model_copy(update={"a": -3e3, "b": 0.1, "c": -70.0, "d": 3004.0})
+    model = paper.model.model_copy(update={"curves": tuple(curves)})
+    (line,) = (t for t in dynamics_chart(model).figure.data if "no plateau" in t.name)
+    assert [line.y[0], line.y[-1]] == [-1, 1]
+    forest = charts(order_blocks(model))["inflections"]
+    assert np.ptp(forest.figure.layout.xaxis.range) < 3 * np.ptp(model.cohort.usual_scores)
+    assert "triangle" in forest.caption
+
+
+def test_a_fit_that_cannot_be_trusted_says_so_and_shows_no_trend(paper):
+    stopped = paper.model.convergence.model_copy(update={"converged": False})
+    model = paper.model.model_copy(update={"convergence": stopped, "refusal": "A step."})
+    assert re.match(r"This model cannot stage.*did not converge.*A step", verdict(model)[0].text)
+    assert not any(trace.legendgroup == "trend" for trace in rates_chart(model, paper).figure.data)
+    assert "cannot stage" in subject_blocks(replace(paper, model=model), 0)[0].text
+    assert "cannot be compared" in compare(model, paper.model, paper.cohort)[-1].text
+
+
+def test_a_comparison_removes_a_mere_difference_of_scale(marginal):
+    model = marginal.model
+    visits = marginal.cohort.visits.drop(columns="diagnosis")
+    other = fit_dps(replace(marginal.cohort, diagnoses=(), visits=visits))
+    assert abs(other.curves[0].c - model.curves[0].c) > 1
+    first, second = (
+        trace
+        for trace in charts(compare(model, other, marginal.cohort))["compared-curves"].figure.data
+        if trace.yaxis == "y"
+    )
+    assert second.y == pytest.approx(model.curves[0].values(second.x), abs=0.1)
+    assert first.y == pytest.approx(model.curves[0].values(first.x))
