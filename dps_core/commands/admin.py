@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dps_core.commands.console import say
+from dps_core.commands.console import progress_bar, say
 from dps_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -108,9 +108,11 @@ def audit() -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile the numerical kernels now, and not at the first fit."""
-    from dps_core.workspace.kernels import warm_up
+    from dps_core.workspace.kernels import WarmUp
 
-    warm_up()
+    warm_up = WarmUp()
+    with progress_bar() as progress:
+        warm_up.finish(progress)
     say("The kernels are compiled.")
 
 

@@ -10,6 +10,7 @@ import dash
 from dash import Dash, Input
 from flask import Flask, Response, request
 from flask.typing import ResponseReturnValue
+from flask_compress import Compress
 from flask_talisman import Talisman
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.proxy_fix import ProxyFix
@@ -44,6 +45,7 @@ def create_app(settings: Settings, *, hosted: bool) -> Dash:
     server.extensions["dps"] = Installation(settings, database, hosted)
     server.config.update(SECRET_KEY=database.secret(), MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES)
     policy = _secure_headers(server, tls=hosted and settings.behind_proxy)
+    _compress(server)
     if hosted:
         require_accounts(server, settings)
     else:
@@ -135,6 +137,17 @@ def _secure_headers(server: Flask, *, tls: bool) -> dict[str, list[str]]:
     )
     server.after_request(_keep_out_of_caches)
     return policy
+
+
+def _compress(server: Flask) -> None:
+    server.config.update(
+        # Not HTML: the sign-in form has a token beside typed text, which its size would give away.
+        COMPRESS_MIMETYPES=["application/json", "application/javascript", "text/javascript"],
+        COMPRESS_ALGORITHM=["zstd", "gzip"],
+        COMPRESS_LEVEL=3,
+        COMPRESS_STREAMS=False,
+    )
+    Compress(server)
 
 
 def _keep_out_of_caches(response: Response) -> Response:

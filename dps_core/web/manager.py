@@ -35,7 +35,7 @@ class QueueManager(DiskcacheManager):
     def call_job_fn(self, key: str, job_fn: Any, args: Any, context: Any) -> int:
         here = installation()
         # A child hangs if another thread was compiling at the fork.
-        if kernels.warming.locked() or not queue.has_work(here.database, here.settings.cores):
+        if kernels.warming.is_set() or not queue.has_work(here.database, here.settings.cores):
             return _NO_PROCESS
         with global_compiler_lock, self._alone():
             return super().call_job_fn(key, job_fn, args, context)

@@ -13,7 +13,7 @@ from werkzeug.serving import make_server, select_address_family
 from dps_core.errors import InputError
 from dps_core.web.factory import create_app
 from dps_core.web.loopback import is_loopback
-from dps_core.workspace.kernels import warm_up
+from dps_core.workspace.kernels import PREPARING, WarmUp
 from dps_core.workspace.settings import read_settings
 
 
@@ -23,8 +23,9 @@ def hosted_server() -> Flask:
         server = create_app(read_settings(), hosted=True).server
     except InputError as error:
         sys.exit(f"Error: {error}")
-    warm_up()
     threadpool_limits(1)
+    print(PREPARING, file=sys.stderr, flush=True)
+    WarmUp().finish()
     return server
 
 
@@ -32,14 +33,15 @@ def serve(host: str = "127.0.0.1", port: int = 8050, *, warm: bool = True) -> No
     """Serve until interrupted: one user on loopback, and accounts on any other address."""
     settings = read_settings()
     hosted = settings.behind_proxy or not is_loopback(host)
+    threadpool_limits(1)
+    warm_up = WarmUp() if warm else None  # first, or its processes would hold the port
     with _listen(host, port) as listener:
         app = create_app(settings, hosted=hosted)
         server = make_server(host, port, app.server, threaded=True, fd=listener.fileno())
         port = listener.getsockname()[1]
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    threadpool_limits(1)
-    if warm:
-        threading.Thread(target=warm_up, daemon=True).start()
+    if warm_up:
+        threading.Thread(target=warm_up.finish, daemon=True).start()
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.path_prefix}"
     print(f"DPS is at {address} and keeps its data in {settings.home}", file=sys.stderr, flush=True)
     if sys.stderr.isatty() and not hosted:

@@ -1,39 +1,93 @@
 """Load every kernel before a job is forked, so that no job has to. The first time, they compile."""
 
+import multiprocessing
+import sys
 import threading
+from multiprocessing.connection import wait
+from typing import Any
 
 import numpy as np
 
 from dps_core.cohort.cohort import Cohort
+from dps_core.dot.demo import simulate_dot_cohort
+from dps_core.dot.fit import fit_dot
+from dps_core.dps.demo import simulate_dps_cohort
+from dps_core.dps.fit import fit_dps
+from dps_core.evaluation.trial import power
+from dps_core.figures import dps_report
 from dps_core.model.base import ProgressionModel
+from dps_core.progress import Progress, silent
 from dps_core.workspace import tasks
 
-warming = threading.Lock()
-"""Held while `warm_up` runs."""
+PREPARING = (
+    "DPS is preparing its calculations for this computer. After an installation this takes up to "
+    "a minute, once."
+)
+
+warming = threading.Event()
+"""Set from the start of a `WarmUp` to its end."""
+
+processes: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "fork")
 
 _SUBJECTS = 60
 
 
-def warm_up() -> None:
-    """Do each kind of work once, on a small cohort."""
-    with warming:
-        from dps_core import fit_dot, fit_dps, simulate_dot_cohort, simulate_dps_cohort
+class WarmUp:
+    """Starts at once, in processes side by side, which fill numba's cache on disk.
 
-        for name in tasks.NAMES:
-            tasks.task_named(name)
-        cohort = simulate_dps_cohort(_SUBJECTS)
-        model = fit_dps(cohort)
-        _use(model, cohort)
-        # Only a cohort whose sicker subjects leave sooner needs the kernels of attendance.
-        leaving = model.estimates.attendance.model_copy(update={"by_score": 1.0})
-        model.staging(cohort).paths(cohort.visits.head(2), leaving)
-        fit_dps(cohort, method="paper")
-        cohort = simulate_dot_cohort(_SUBJECTS)
-        _use(fit_dot(cohort), cohort)
+    Make it while this process has one thread. Any thread may then `finish` it.
+    """
+
+    def __init__(self) -> None:
+        warming.set()
+        self._compilers = [processes.Process(target=use, daemon=True) for use in _USES]
+        for compiler in self._compilers:
+            compiler.start()
+
+    def finish(self, progress: Progress = silent) -> None:
+        try:
+            waiting = {compiler.sentinel for compiler in self._compilers}
+            while waiting:
+                progress(1 - len(waiting) / len(_USES), "Compiling")
+                waiting -= set(wait(waiting))
+            for compiler in self._compilers:
+                compiler.join()
+            for name in tasks.NAMES:
+                tasks.task_named(name)
+            for use in _USES:
+                use()
+            _draw()
+        finally:
+            warming.clear()
+
+
+def _use_dps() -> None:
+    cohort = simulate_dps_cohort(_SUBJECTS)
+    model = fit_dps(cohort)
+    _use(model, cohort)
+    # Only a cohort whose sicker subjects leave sooner needs the kernels of attendance.
+    leaving = model.estimates.attendance.model_copy(update={"by_score": 1.0})
+    model.staging(cohort).paths(cohort.visits.head(2), leaving)
+    fit_dps(cohort, method="paper")
+
+
+def _use_dot() -> None:
+    cohort = simulate_dot_cohort(_SUBJECTS)
+    _use(fit_dot(cohort), cohort)
+
+
+_USES = (_use_dps, _use_dot, power.warm_up)
 
 
 def _use(model: ProgressionModel, cohort: Cohort) -> None:
     patient = cohort.where(cohort.visits["subject"] == cohort.visits["subject"][0])
     model.score_visits(patient)
+    model.running_scores(patient)
     model.paths(patient, patient.visits[["subject", "age"]])
     model.simulate(2, np.arange(2.0))
+
+
+def _draw() -> None:
+    """Plotly loads each part of itself on first use, which would delay the first figure."""
+    cohort = simulate_dps_cohort(_SUBJECTS)
+    dps_report.contents(fit_dps(cohort), cohort).sections[0].blocks()

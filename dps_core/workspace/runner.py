@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import sqlite3
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -16,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from dps_core.progress import Progress
 from dps_core.workspace.database import Database
 from dps_core.workspace.failures import explain
+from dps_core.workspace.kernels import processes
 from dps_core.workspace.queue import Lease, claim
 from dps_core.workspace.running import RunningJob
 from dps_core.workspace.tasks import task_named
@@ -32,9 +32,8 @@ def drain(database: Database, cores: int) -> None:
 
 
 def _supervise(database: Database, lease: Lease) -> None:
-    context = multiprocessing.get_context("spawn" if sys.platform == "win32" else "fork")
-    news, reporter = context.Pipe(duplex=False)
-    process = context.Process(target=_work, args=(database.home, lease, reporter))  # type: ignore[attr-defined]
+    news, reporter = processes.Pipe(duplex=False)
+    process = processes.Process(target=_work, args=(database.home, lease, reporter))
     reason = "The server was stopped while this job ran."
     try:
         process.start()

@@ -57,10 +57,9 @@ def test_the_walk_with_markup_and_formulas_for_names(page, upload):
     content = visits.to_csv(index=False).encode()
     upload_and_fit(page, upload, {"name": "<img src=x>.csv", "mimeType": "", "buffer": content})
     expect(page.get_by_role("heading", level=1)).to_contain_text("<img src=x>")
-    expect(page.locator(".js-plotly-plot").first).to_contain_text(MARKUP)
+    card = page.locator(".card", has=page.locator(".js-plotly-plot", has_text=MARKUP)).last
+    figure = downloaded(page, card.locator("[data-figure-format=svg]")).read_text()
     assert has_only_text(page)
-
-    figure = downloaded(page, page.locator("[data-figure-format=svg]").first).read_text()
     assert "&lt;img" in figure
     scores = pd.read_csv(downloaded(page, page.get_by_role("button", name=re.compile("CSV")).first))
     assert scores["subject"].str.startswith(f"'{FORMULA}").all()

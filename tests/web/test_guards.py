@@ -50,6 +50,13 @@ def test_headers_keep_pages_private(member):
     assert session.has_nonstandard_attr("HttpOnly")
 
 
+def test_scripts_are_compressed_and_cached(member):
+    scripts = re.findall(r'src="(/_dash-component-suites.+?)"', member[1].request("GET", "/").text)
+    answer = member[1].request("GET", scripts[-1], headers={"Accept-Encoding": "gzip"})
+    assert int(answer.headers["Content-Length"]) < len(answer.content) / 2
+    assert answer.headers["Cache-Control"] == "max-age=31536000"
+
+
 def test_a_cookie_is_worthless_after_sign_out_or_removal(lab):
     _, leaver = lab.member("leaver")
     cookies = leaver.http.cookies.copy()

@@ -12,13 +12,14 @@ from dash import ALL, MATCH, Input, Output, State, callback, dcc, html, no_updat
 
 from dps_core.web.components.links import go_to
 from dps_core.web.context import href, installation, workspace
-from dps_core.workspace import queue
+from dps_core.workspace import kernels, queue
 from dps_core.workspace.database import new_id
 from dps_core.workspace.jobs import Job
 
 WAKE_QUEUE = "wake-queue"
 ACTIVE_JOBS = "active-jobs"  # a store of their IDs
 ACTIVE_COUNT = "active-count"
+_PREPARING = "preparing"
 _CHANGED = "jobs-changed"
 _TIMER = "jobs-timer"
 
@@ -88,7 +89,9 @@ def job_finished(name: str) -> Input:
 
 def job_services() -> list[Any]:
     stores = [dcc.Store(id=name) for name in (WAKE_QUEUE, ACTIVE_JOBS, _CHANGED)]
-    return [*stores, dcc.Interval(id=_TIMER, interval=250, max_intervals=0)]
+    preparing = html.Div([dmc.Loader(size="sm"), kernels.PREPARING], role="status")
+    notice = html.Div(preparing, id=_PREPARING, hidden=True)
+    return [*stores, notice, dcc.Interval(id=_TIMER, interval=250, max_intervals=0)]
 
 
 def _id(part: str, name: Any) -> dict[str, Any]:
@@ -96,7 +99,9 @@ def _id(part: str, name: Any) -> dict[str, Any]:
 
 
 def _seen(job: Job | None) -> dict[str, Any] | None:
-    return job.model_dump(include={"id", "state", "fraction", "message"}) if job else None
+    if job is None:
+        return None
+    return job.model_dump(include={"id", "state", "fraction"}) | {"message": _message(job)}
 
 
 def _props(job: Job | None, show_done: bool) -> dict[str, dict[str, Any]]:
@@ -120,7 +125,7 @@ def _status(job: Job) -> list[Any]:
     if job.state == "done":
         heading.append(dcc.Link("Open", href=href(job.result_page), className="link"))
     bar = html.Progress(value=str(job.fraction), max="1", **{"aria-label": job.title})  # type: ignore[arg-type]
-    message = queue.why_waiting(installation().database) if job.state == "queued" else job.message
+    message = _message(job)
     role = "alert" if job.state == "failed" else None
     return [
         dmc.Group(heading, gap="xs"),
@@ -129,8 +134,17 @@ def _status(job: Job) -> list[Any]:
     ]
 
 
+def _message(job: Job) -> str:
+    if job.state != "queued":
+        return job.message
+    if kernels.warming.is_set():
+        return f"{kernels.PREPARING} This job starts straight afterwards."
+    return queue.why_waiting(installation().database)
+
+
 @callback(
     Output(_TIMER, "max_intervals"),
+    Output(_PREPARING, "hidden"),
     Input(_TIMER, "n_intervals"),
     Input(_CHANGED, "data"),
     Input(_id("watched", ALL), "data"),
@@ -139,17 +153,17 @@ def _status(job: Job) -> list[Any]:
     # Dash drops the answer to a poll that another overtakes.
     running=[(Output(_TIMER, "disabled"), True, False)],
 )
-def poll(_ticks: Any, _changed: Any, watched: list[Any], seen: list[Any], known: Any) -> int:
-    jobs, here = workspace().jobs, installation()
+def poll(_ticks: Any, _changed: Any, watched: list[Any], seen: list[Any], known: Any) -> Any:
+    jobs, here, warming = workspace().jobs, installation(), kernels.warming.is_set()
     active = [job.id for job in jobs.active()]
     for panel, before in zip(watched, seen, strict=True):
         _redraw(panel, before, jobs.latest(**panel["match"]))
     if active != known:
         set_props(ACTIVE_JOBS, {"data": active})
         set_props(ACTIVE_COUNT, {"children": len(active) or None})
-    if queue.has_work(here.database, here.settings.cores):
+    if not warming and queue.has_work(here.database, here.settings.cores):
         set_props(WAKE_QUEUE, {"data": new_id()})
-    return -1 if active else 0
+    return -1 if active or warming else 0, not warming
 
 
 def _redraw(panel: dict[str, Any], before: Any, job: Job | None) -> None:
