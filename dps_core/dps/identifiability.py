@@ -112,7 +112,10 @@ def step_refusal(curves: Mapping[str, Curve], observed: tuple[float, float]) -> 
 
 def _times_measured(cohort: Cohort) -> pd.DataFrame:
     """For each subject and marker, the number of different ages with a value."""
-    visits = cohort.visits
-    seen = visits[cohort.marker_names].notna()
-    by_time = seen.groupby([visits["subject"], visits["age"]], sort=False).any()
-    return by_time.groupby(level="subject", sort=False).sum()
+    visits, names = cohort.visits, cohort.marker_names
+    owner, subjects = pd.factorize(visits["subject"])
+    new_subject = np.diff(owner, prepend=-1) != 0
+    times = np.flatnonzero(new_subject | (np.diff(visits["age"], prepend=np.nan) != 0))
+    seen = np.logical_or.reduceat(~np.isnan(visits[names].to_numpy(float)), times)
+    counts = np.add.reduceat(seen, np.flatnonzero(new_subject[times]), dtype=int)
+    return pd.DataFrame(counts, subjects, names)

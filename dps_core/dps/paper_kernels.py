@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from dps_core.model.fastmath import kernel
+from dps_core.model.fastmath import exp, in_place, inline, kernel
 from dps_core.records import Floats, Ints
 
 _TOLERANCE = 1e-8  # stop when a step gains less than this share of the sum of squares
@@ -20,27 +20,39 @@ _MAX_DAMPING = 1e10
 _TINY = 1e-100
 
 
-@kernel
+@inline
 def _logistic(x: float) -> float:
-    return 1.0 / (1.0 + math.exp(-x))
+    return 1.0 / (1.0 + exp(-x))
 
 
-@kernel
-def _curve_system(scores: Floats, values: Floats, curve: Floats, system: Floats) -> float:
-    """The sum of squares. Fills `system` (4, 5) with the upper part of JᵀJ, and Jᵀr."""
-    a, b, c, d = curve[0], curve[1], curve[2], curve[3]
-    system[:] = 0.0
+@inline
+def _dot(one: Floats, other: Floats) -> float:
     total = 0.0
-    for j in range(len(scores)):
-        share = _logistic(b * (scores[j] - c))
-        slope = a * share * (1 - share)
-        residual = values[j] - a * share - d
-        row = (share, slope * (scores[j] - c), -slope * b, 1.0, residual)
-        for p in range(4):
-            for q in range(p, 5):
-                system[p, q] += row[p] * row[q]
-        total += residual * residual
+    for j in range(len(one)):
+        total += one[j] * other[j]
     return total
+
+
+@in_place
+def _curve_system(
+    scores: Floats, values: Floats, curve: Floats, columns: Floats, system: Floats
+) -> float:
+    """The sum of squares. Fills `system` (4, 5) with the upper part of JᵀJ, and Jᵀr.
+
+    `columns` (5, points) is room for J and r, so that each loop is simple enough for SIMD.
+    """
+    a, b, c, d = curve[0], curve[1], curve[2], curve[3]
+    shares, by_b, by_c, residuals = columns[0], columns[1], columns[2], columns[4]
+    for j in range(len(scores)):
+        shares[j] = _logistic(b * (scores[j] - c))
+    for j in range(len(scores)):
+        slope = a * shares[j] * (1 - shares[j])
+        by_b[j], by_c[j] = slope * (scores[j] - c), -slope * b
+        residuals[j] = values[j] - a * shares[j] - d
+    for p in range(4):
+        for q in range(p, 5):
+            system[p, q] = _dot(columns[p], columns[q])
+    return _dot(residuals, residuals)
 
 
 @kernel
@@ -63,14 +75,15 @@ def _solve_damped(system: Floats, damping: Floats) -> Floats:
 @kernel
 def refine_curve(scores: Floats, values: Floats, curve: Floats) -> float:
     """Line 4: move `curve` to the least squares. Gives the sum of squares."""
-    system, trial_system = np.empty((4, 5)), np.empty((4, 5))
-    best = _curve_system(scores, values, curve, system)
+    system, trial_system = np.zeros((4, 5)), np.zeros((4, 5))
+    columns = np.ones((5, len(scores)))  # the derivative by d stays 1
+    best = _curve_system(scores, values, curve, columns, system)
     damping, scale = _FIRST_DAMPING, np.full(4, _TINY)
     for _ in range(_MAX_STEPS):
         for p in range(4):
             scale[p] = max(scale[p], system[p, p])
         trial = curve + _solve_damped(system, damping * scale)
-        total = _curve_system(scores, values, trial, trial_system)
+        total = _curve_system(scores, values, trial, columns, trial_system)
         settled = abs(best - total) <= _TOLERANCE * best
         if total < best:
             for p in range(4):
@@ -84,7 +97,7 @@ def refine_curve(scores: Floats, values: Floats, curve: Floats) -> float:
     return best
 
 
-@kernel
+@in_place
 def _line_system(
     years: Floats, values: Floats, curves: Floats, weights: Floats, start: float, rate: float
 ) -> tuple[float, float, float, float, float, float]:
@@ -108,7 +121,7 @@ def _line_system(
     return total, g0, g1, h00, h01, h11
 
 
-@kernel
+@in_place
 def _refine_line(
     years: Floats, values: Floats, curves: Floats, weights: Floats, start: float, rate: float
 ) -> tuple[float, float, float]:
@@ -132,7 +145,7 @@ def _refine_line(
     return start, rate, here[0]
 
 
-@kernel
+@in_place
 def refine_lines(
     offsets: Ints, years: Floats, values: Floats, curves: Floats, weights: Floats, lines: Floats
 ) -> float:
