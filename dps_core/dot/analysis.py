@@ -9,10 +9,10 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot import covariates, predictive
-from dps_core.dot.fit import fit_dot
+from dps_core.dot.fit import fit_dot, study_of
 from dps_core.dot.individuals import Individuals
 from dps_core.dot.model import DotModel
-from dps_core.dot.study import MAX_MISSING, Study, prepare
+from dps_core.dot.study import MAX_MISSING, Study
 from dps_core.errors import InputError
 from dps_core.progress import Progress, silent
 
@@ -47,7 +47,7 @@ class Analysis:
 
     @cached_property
     def study(self) -> Study:
-        return prepare(self.cohort, self.model.options)
+        return study_of(self.model, self.cohort)
 
     @cached_property
     def individuals(self) -> Individuals:
@@ -149,7 +149,8 @@ class Analysis:
         from dps_core.dot import gam
 
         study, options = self.study, self.model.options
-        base = _refit(self.cohort, options.base.given) if self.model.has_classes else None
+        simpler = options.base(self.model.population.values["baseline_logit"])
+        base = _refit(self.cohort, simpler.given) if self.model.has_classes else None
         entry, slow, names = study.observed[study.mild], pd.Series(dtype=bool), []
         if base:
             slow = pd.Series(Individuals(study, base.population).slow, study.observed.index)

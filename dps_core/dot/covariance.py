@@ -5,6 +5,7 @@ import numpy as np
 from dps_core.dot.likelihood import PENALTY_SD, Likelihood, Maximum
 from dps_core.dot.parameters import NAMES
 from dps_core.dot.uncertainty import Uncertainty
+from dps_core.progress import Progress
 from dps_core.records import Floats
 
 _STEP = 0.6
@@ -13,12 +14,13 @@ _STEP = 0.6
 _CLEARLY_NOT_ZERO = 3.0
 
 
-def uncertainty_of(maximum: Maximum, has_course: bool) -> Uncertainty:
+def uncertainty_of(maximum: Maximum, has_course: bool, progress: Progress) -> Uncertainty:
     """Not identified: a standard error of over 50% for a positive value, else of a large step."""
     likelihood = maximum.likelihood
     by_name = {each.name: each for each in maximum.population.parameters}
     free = [by_name[name] for name in likelihood.free_names]
-    covariance = _covariance(maximum, [at for at, e in enumerate(free) if e.scale == "spread"])
+    spreads = [at for at, each in enumerate(free) if each.scale == "spread"]
+    covariance = _covariance(maximum, spreads, progress)
     unidentified = []
     for each, error, point in zip(free, np.diag(covariance) ** 0.5, likelihood.start, strict=True):
         vague = error > (0.5 if each.scale == "log" and each.name != "onset" else 1.0)
@@ -33,7 +35,7 @@ def uncertainty_of(maximum: Maximum, has_course: bool) -> Uncertainty:
     )
 
 
-def _covariance(maximum: Maximum, spreads: list[int]) -> Floats:
+def _covariance(maximum: Maximum, spreads: list[int], progress: Progress) -> Floats:
     likelihood = maximum.likelihood
     scores = likelihood.scores(likelihood.subjects(likelihood.start))
     # A spread's score shrinks with the spread, but its variance's does not.
@@ -44,17 +46,20 @@ def _covariance(maximum: Maximum, spreads: list[int]) -> Floats:
     # Near 0 the likelihood is flat in a spread to second order, though it soon falls.
     least = np.zeros(len(penalty))
     least[spreads] = of_variances**-0.5
-    information = _information(likelihood, scores.T @ scores + penalty + np.diag(least))
+    information = _information(likelihood, scores.T @ scores + penalty + np.diag(least), progress)
     for at in spreads:
         information[at, at] += max(least[at] - 1 / _inverse(information)[at, at], 0.0)
     return _inverse(information)
 
 
-def _information(likelihood: Likelihood, guess: Floats) -> Floats:
+def _information(likelihood: Likelihood, guess: Floats, progress: Progress) -> Floats:
     """Minus the Hessian, by central differences along the axes of a `guess` at it."""
     root = np.linalg.cholesky(guess)
     steps, point = _STEP * np.linalg.inv(root), likelihood.start
-    changes = [likelihood(point - s).gradient - likelihood(point + s).gradient for s in steps]
+    changes: list[Floats] = []
+    for step in steps:
+        progress(len(changes) / len(steps), "Standard errors")
+        changes.append(likelihood(point - step).gradient - likelihood(point + step).gradient)
     matrix = root @ np.array(changes) / (2 * _STEP)
     return (matrix + matrix.T) / 2
 

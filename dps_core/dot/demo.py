@@ -81,7 +81,8 @@ def simulate_with_truth(
     truth = pd.DataFrame(
         {"slow": slow[:, 0], "years_since_onset": ENTRY_CLOCK - people[:, DOT, 0]}, index=names
     )
-    cohort = Cohort(visits, _MARKERS, _COVARIATES, _DIAGNOSES, name="Simulated DOT cohort")
+    diagnoses = _DIAGNOSES[_CN if controls else _MCI :]
+    cohort = Cohort(visits, _MARKERS, _COVARIATES, diagnoses, name="Simulated DOT cohort")
     return cohort, truth[groups != _CN]
 
 

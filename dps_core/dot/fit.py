@@ -10,17 +10,17 @@ from dps_core.dot import covariates, findings
 from dps_core.dot.bootstrap import bootstrap_of, check_replicates
 from dps_core.dot.covariance import uncertainty_of
 from dps_core.dot.entry_distribution import EntryDistribution
-from dps_core.dot.estimation import estimate, likelihood_at
+from dps_core.dot.estimation import OFV_THRESHOLD, estimate, likelihood_at
 from dps_core.dot.individuals import Individuals
 from dps_core.dot.likelihood import Maximum
 from dps_core.dot.model import DotModel
-from dps_core.dot.options import DotOptions
+from dps_core.dot.plan import Plan
 from dps_core.dot.published import HIPPOCAMPAL_RATIO
 from dps_core.dot.search import search
 from dps_core.dot.search_step import SearchStep
-from dps_core.dot.study import prepare
+from dps_core.dot.study import Study, prepare
 from dps_core.errors import InputError
-from dps_core.model.provenance import Convergence, Provenance
+from dps_core.model.provenance import Convergence, Provenance, data_hash
 from dps_core.model.summary import CohortSummary
 from dps_core.progress import Progress, portion, silent
 
@@ -37,44 +37,64 @@ def fit_dot(
 
     With none, a cohort that has CDRSB, ADAS11, MMSE, FAQ and RHPNM gets the paper's final model.
     """
-    chosen = DotOptions.checked(options)
     if bootstrap:
         check_replicates(bootstrap)
     if seed < 0:
         raise InputError("The seed must not be negative.")
     fitting = portion(progress, 0, 0.2 if bootstrap else 1)
     fitting(0, "Preparing the data")
-    study = prepare(cohort, chosen)
-    effects, notes = covariates.chosen_effects(study, chosen)
+    chosen, study, effects, notes = Plan.of(cohort, options)
     searching = chosen.covariate_model == "search"
     maximum = estimate(study, effects, chosen, portion(fitting, 0, 0.15 if searching else 0.8))
     steps: tuple[SearchStep, ...] = ()
     if searching:
         names, targets = covariates.candidates(study, chosen), covariates.targets(chosen)
-        maximum, steps = search(maximum, names, targets, portion(fitting, 0.15, 0.8))
-    fitting(0.8, "Standard errors")
+        maximum, steps = search(maximum, names, targets, portion(fitting, 0.15, 0.7))
+        if "baseline_logit" not in maximum.likelihood.held:
+            # Covariates that were lacking may be all that rejected the convention.
+            again = estimate(study, maximum.population.effects, chosen, portion(fitting, 0.7, 0.8))
+            if again.converged and again.ofv < maximum.ofv + OFV_THRESHOLD:
+                maximum = again
     provenance = Provenance.of(cohort, chosen.given, seed)
     provenance = provenance.model_copy(update={"exclusions": study.cohort.exclusions})
-    model = _model(maximum, provenance, notes, steps)
+    model = _model(maximum, provenance, notes, steps, portion(fitting, 0.8, 1))
     if bootstrap:
         return bootstrap_dot(model, cohort, bootstrap, progress=portion(progress, 0.2, 1))
     return model
 
 
 def bootstrap_dot(
-    model: DotModel, cohort: Cohort, replicates: int = 100, *, progress: Progress = silent
+    model: DotModel,
+    cohort: Cohort,
+    replicates: int = 100,
+    *,
+    threads: int | None = None,
+    progress: Progress = silent,
 ) -> DotModel:
     """`model` with a bootstrap over the patients of the `cohort` that it was fitted to."""
     check_replicates(replicates)
-    likelihood = likelihood_at(prepare(cohort, model.options), model.population, model.uncertainty)
+    likelihood = likelihood_at(study_of(model, cohort), model.population, model.uncertainty)
     units = np.outer(likelihood.units, likelihood.units)
     curvature = np.linalg.inv(np.array(model.uncertainty.covariance) / units)
-    found = bootstrap_of(likelihood, curvature, replicates, model.provenance.seed, progress)
+    found = bootstrap_of(
+        likelihood, curvature, replicates, model.provenance.seed, threads, progress
+    )
     return model.model_copy(update={"bootstrap": found})
 
 
+def study_of(model: DotModel, cohort: Cohort) -> Study:
+    """The patients that `model` was fitted to."""
+    if data_hash(cohort) != model.provenance.data_hash:
+        raise InputError("This needs the cohort that the model was fitted to.")
+    return prepare(cohort, model.options)
+
+
 def _model(
-    maximum: Maximum, provenance: Provenance, notes: list[str], steps: tuple[SearchStep, ...]
+    maximum: Maximum,
+    provenance: Provenance,
+    notes: list[str],
+    steps: tuple[SearchStep, ...],
+    progress: Progress,
 ) -> DotModel:
     study, population = maximum.likelihood.study, maximum.population
     used = covariates.names_in(population.effects)
@@ -95,7 +115,7 @@ def _model(
     )
     names = ["age", *read.marker_names, *(each.name for each in read.covariates)]
     individuals, no_course = Individuals(study, population), findings.why_no_course(study)
-    uncertainty = uncertainty_of(maximum, has_course=not no_course)
+    uncertainty = uncertainty_of(maximum, not no_course, progress)
     found = findings.findings_of(maximum, uncertainty, individuals.posterior.p_slow)
     return DotModel(
         provenance=provenance,

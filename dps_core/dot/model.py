@@ -92,7 +92,8 @@ class DotModel(ProgressionModel):
     def account(self) -> list[str]:
         names = ", ".join(effect.name for effect in self.population.effects) or "none"
         effects = f"Covariates{' after the search' * bool(self.search)}: {names}."
-        return [*self.data_steps, effects, *super().account()]
+        fit = f"OFV {self.ofv:.1f}, AIC {self.aic:.1f}, BIC {self.bic:.1f}."
+        return [*self.data_steps, effects, fit, *super().account()]
 
     def running_scores(self, cohort: Cohort) -> pd.DataFrame:
         """At the estimates, and at the peak of each class's posterior."""

@@ -58,14 +58,15 @@ class DotOptions(Record):
         """What differs from the defaults, as JSON."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
-    @property
-    def base(self) -> Self:
-        """The same, with covariates on the onset only."""
+    def base(self, baseline_logit: float) -> Self:
+        """The same, with covariates on the onset only, and with onset meaning what it did."""
+        fixed = {name: value for name, value in self.fixed.items() if name in NAMES}
         changes = {
             "covariate_model": "base",
             "acceleration_covariates": None,
             "class_covariates": None,
-            "fixed": {name: value for name, value in self.fixed.items() if name in NAMES},
+            "fixed": fixed | {"baseline_logit": baseline_logit},
+            "free": tuple(name for name in self.free if name != "baseline_logit"),
         }
         return self.model_copy(update=changes)
 

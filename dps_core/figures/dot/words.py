@@ -24,14 +24,12 @@ def methods(model: DotModel) -> list[str]:
         "A placebo term improves the score after entry." * population.has_placebo,
         "Patients vary log-normally around values that depend on their covariates at entry.",
     ]
-    entry = (
-        "as a covariate and as an observation" if model.options.count_entry else "conditioned on"
-    )
+    entry = "counted as an observation" if model.options.count_entry else "conditioned on"
     estimation = [
         "Parameters maximise the marginal likelihood, computed by adaptive Gauss–Hermite "
         "quadrature, under a weak normal penalty. Each score counts as the interval that rounds "
         f"to it in steps of {scale.step:.3g}, with normal error on the logit scale. The entry "
-        f"score was {'used ' * model.options.count_entry}{entry}. Standard errors come from the "
+        f"score was {entry}. Standard errors come from the "
         "observed information, and all intervals are 90%.",
         "Covariates were chosen stepwise by the change in the objective function (p < 0.001), "
         "which the intervals do not allow for." * bool(model.search),

@@ -11,5 +11,7 @@ LOW_PRIORITY = True
 
 def run(job: RunningJob) -> None:
     model = onset_model(job.model())
-    resampled = bootstrap_dot(model, job.cohort(), **job.options, progress=job.progress)
+    resampled = bootstrap_dot(
+        model, job.cohort(), **job.options, threads=job.threads, progress=job.progress
+    )
     job.amend_model(bootstrap=resampled.bootstrap)

@@ -13,8 +13,6 @@ def run(job: RunningJob) -> None:
     cohort = job.cohort()
     model = fit_dot(cohort, **job.options, progress=portion(job.progress, 0, 0.7))
     checks = Analysis(model, cohort).tables(CHECKS, portion(job.progress, 0.7, 1))
-    follow_ups = ["dot_classes"] * model.has_classes + [
-        "dot_bootstrap",
-        "validate",
-    ] * model.has_onsets
+    follow_ups = ["dot_classes"] * model.has_classes
+    follow_ups += ["dot_bootstrap", "validate"] * model.has_onsets
     job.add_model(model, results=checks, follow_ups={task: {} for task in follow_ups})
