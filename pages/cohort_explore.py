@@ -17,7 +17,7 @@ from dps_core.web.components.headers import cohort_header
 from dps_core.web.components.icons import icon
 from dps_core.web.components.layout import empty_state, note, page, section
 from dps_core.web.components.links import link_button
-from dps_core.web.components.quality_report import quality_report
+from dps_core.web.components.quality_report import quality_report, remarks
 from dps_core.web.components.tables import data_grid, data_table
 from dps_core.web.context import workspace
 
@@ -60,7 +60,8 @@ def layout(cohort_id: str) -> Any:
         *_summaries(cohort),
         section(
             "Quality report",
-            *quality_report(cohorts.report(cohort_id), cohort.notes),
+            *remarks(cohort.notes),
+            quality_report(cohorts.report(cohort_id)),
             actions=[
                 _download("Full report", "quality-report"),
                 _download("Tidy cohort", "tidy"),

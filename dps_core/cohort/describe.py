@@ -1,11 +1,12 @@
 """A cohort in tables, for a researcher who has not fitted anything yet."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.cohort.names import listed
 
 BASELINE_YEARS = 0.25
@@ -59,28 +60,35 @@ def baseline_table(cohort: Cohort) -> pd.DataFrame:
         cells = [summary(group) if len(group) else "–" for group in known]
         return [title, *cells, f"{values.isna().sum():,}"]
 
+    def numbers(title: str, values: pd.Series, fewest_digits: int = 0) -> list[str]:
+        return row(title, values, partial(_mean_and_sd, digits=max(_digits(values), fewest_digits)))
+
+    def level(title: str, values: pd.Series, value: object) -> list[str]:
+        return row(f"{title}: {value}", (values == value).where(values.notna()), _share)
+
     rows = [row("Subjects", subjects["visits"], lambda group: f"{len(group):,}")]
-    rows += [row("Age (years)", entry["age"], _mean_and_sd)] if cohort.time_is_age else []
-    rows += [row("Visits", subjects["visits"], _mean_and_sd)]
-    rows += [row("Follow-up (years)", subjects["follow_up"], _mean_and_sd)]
-    rows += [row(marker.title, entry[marker.name], _mean_and_sd) for marker in cohort.markers]
-    for covariate in cohort.covariates:
-        values, title = entry[covariate.name], covariate.label or covariate.name
-        levels = covariate.levels or ([1] if values.dropna().isin([0, 1]).all() else [])
-        for level in levels:
-            rows += [row(f"{title}: {level}", (values == level).where(values.notna()), _share)]
-        if not levels:
-            unit = f" ({covariate.unit})" if covariate.unit else ""
-            rows += [row(title + unit, values, _mean_and_sd)]
+    rows += [numbers("Age (years)", entry["age"], 1)] if cohort.time_is_age else []
+    rows += [numbers("Visits", subjects["visits"], 1)]
+    rows += [numbers("Follow-up (years)", subjects["follow_up"], 1)]
+    variables: list[Marker | Covariate] = [*cohort.markers, *cohort.covariates]
+    for each in variables:
+        values, title = entry[each.name], each.label or each.name
+        binary = cohort.visits[each.name].dropna().isin([0, 1]).all()
+        levels = getattr(each, "levels", ()) or [1] * int(binary)
+        rows += [level(title, values, value) for value in levels]
+        rows += [] if levels else [numbers(title + f" ({each.unit})" * bool(each.unit), values)]
     return pd.DataFrame(rows, columns=["At entry", *groups, "Not recorded"])
 
 
-def _mean_and_sd(values: pd.Series) -> str:
-    mean, sd = values.mean(), values.std()
-    scale = sd if sd > 1e-6 * abs(mean) else abs(mean) or 1.0
-    digits = max(0, 1 - int(np.floor(np.log10(scale))))
-    text = f"{mean:,.{digits}f}" + (f" ({sd:,.{digits}f})" if len(values) > 1 else "")
-    return text.replace("-", "−")
+def _digits(values: pd.Series) -> int:
+    """The decimals that give the SD two figures."""
+    mean, sd = np.nan_to_num([values.mean(), values.std()])
+    return max(0, 1 - int(np.floor(np.log10(sd if sd > 1e-6 * abs(mean) else abs(mean) or 1.0))))
+
+
+def _mean_and_sd(values: pd.Series, digits: int) -> str:
+    sd = f" ({values.std():,.{digits}f})" if len(values) > 1 else ""
+    return f"{values.mean():,.{digits}f}{sd}".replace("-", "−")
 
 
 def _share(holds: pd.Series) -> str:
@@ -119,4 +127,5 @@ def find_subjects(cohort: Cohort, text: str) -> pd.DataFrame:
     words = table.select_dtypes(exclude="number")
     found = words.apply(lambda column: column.str.contains(text, case=False, regex=False))
     table = table[found.any(axis=1)]
-    return table.iloc[np.argsort(table["subject"] != text, kind="stable")]
+    ids = table["subject"]
+    return table.iloc[np.lexsort((ids.str.len(), ids != text))]  # and 2 before 10

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from dps_core.cohort.columns import Column
 from dps_core.cohort.derived import ingredients
+from dps_core.cohort.diagnoses import MOST_DIAGNOSES, stage_of
 from dps_core.cohort.guess import Trial
 from dps_core.cohort.guess_time import TIME_FIELDS
 from dps_core.cohort.layout import onset_ages
@@ -94,7 +96,14 @@ def offers(trial: Trial) -> dict[str, Changes]:
     if not (mapping.diagnosis or mapping.onset_age):
         for column in onset_ages(header):
             offered[f"Derive the diagnosis from {column}"] = {"onset_age": column}
+        for column, cells in (trial.rows.columns if trial.rows else {}).items():
+            if cells.is_text and len(cells.distinct) <= MOST_DIAGNOSES and _are_stages(cells):
+                offered[f"Use {column} as the diagnosis"] = {"diagnosis": column}
     return offered
+
+
+def _are_stages(column: Column) -> bool:
+    return len({stage_of(label) for label in column.spellings} - {None}) > 1
 
 
 def for_whole_file(given: Mapping, trial: Trial) -> Mapping:

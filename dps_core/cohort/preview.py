@@ -38,15 +38,22 @@ def first_rows(trial: Trial) -> pd.DataFrame:
 
 
 def first_visits(trial: Trial) -> pd.DataFrame:
+    """Those of the subjects at the top of the file."""
     if trial.reading is None:
         return pd.DataFrame()
-    cohort = trial.reading.cohort
-    visits = cohort.visits.iloc[:_ROWS, :_COLUMNS].copy()
+    cohort, rows = trial.reading.cohort, trial.reading.rows
+    in_file = pd.Index(rows.subjects[pd.unique(rows.subject[rows.live])])
+    first = np.argsort(in_file.get_indexer(cohort.visits["subject"]), kind="stable")[:_ROWS]
+    visits = cohort.visits.iloc[first, :_COLUMNS].copy()
     for name in visits.select_dtypes("number"):
-        sides = cohort.censoring[name] if name in cohort.censoring else np.zeros(len(visits), int)
+        sides = (
+            cohort.censoring[name][first]
+            if name in cohort.censoring
+            else np.zeros(len(visits), int)
+        )
         visits[name] = [
             "" if np.isnan(value) else ("", ">", "<")[side] + _number(value)
-            for value, side in zip(visits[name], sides, strict=False)
+            for value, side in zip(visits[name], sides, strict=True)
         ]
     return visits
 

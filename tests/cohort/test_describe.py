@@ -22,7 +22,7 @@ def test_the_tables_against_counting_by_hand(read):
     cohort = read(TEXT).cohort
     table = describe.baseline_table(cohort).set_index("At entry")
     assert table.loc["Subjects"].tolist() == ["2", "2", "4", "0"]
-    assert table.loc["x"].tolist() == ["11.0 (1.4)", "20", "14.0 (5.3)", "1"]
+    assert table.loc["x"].tolist() == ["11.0 (1.4)", "20.0", "14.0 (5.3)", "1"]
     assert table.loc["sex: F", "CN"] == "1 (50%)"
     assert describe.transitions(cohort).to_numpy().tolist() == [[0, 1], [0, 1]]
     shares, visits = describe.missingness(cohort)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from dps_core.cohort.edits import amend, column_edit
+from dps_core.cohort.edits import amend, column_edit, offers
 from dps_core.cohort.guess import try_mapping
 from dps_core.cohort.mapping import Mapping
-from tests.cohort.studies import adnimerge
+from tests.cohort.studies import adnimerge, tidy
 
 
 @pytest.fixture
@@ -46,3 +46,9 @@ def test_a_removed_ratio_takes_its_settings_along(after):
     log = column_edit(Mapping(), "Ventricles/ICV", "log", True)
     assert after({"markers": ["Ventricles/ICV"]}, log).reading.cohort.markers[0].log
     assert not after({"markers": ["Ventricles/ICV"]}, log, {"markers": ["MMSE"]}).mapping.settings
+
+
+def test_a_column_of_stages_is_offered_as_the_diagnosis(write):
+    path = write(tidy().rename(columns={"diagnosis": "status"}))
+    offered = offers(try_mapping(path, Mapping()))
+    assert offered == {"Use status as the diagnosis": {"diagnosis": "status"}}

@@ -83,17 +83,26 @@ def _measurements() -> html.Section:
         _choice("bottom", "Divided by"),
     )
     editable = {"editable": {"function": "params.data.role == 'Marker'"}}
-    number = editable | {"cellDataType": "number", "minWidth": 90}
+    number = editable | {"cellDataType": "number", "minWidth": 80}
+    tick = editable | {"cellDataType": "boolean", "minWidth": 60}
+    # In a narrow window the last ones are out of sight, so those that change a result come first.
     columns = [
-        {"field": "name", "headerName": "Column", "minWidth": 150, "pinned": "left"},
-        {"field": "role", "headerName": "Role"},
-        {"field": "found", "headerName": "Values found", "minWidth": 170},
-        {"field": "label", "headerName": "Label", "minWidth": 190, **editable},
-        {"field": "unit", "headerName": "Unit", "minWidth": 80, **editable},
+        {
+            "field": "name",
+            "headerName": "Column",
+            "minWidth": 130,
+            "width": 150,
+            "flex": 0,
+            "pinned": "left",
+        },
+        {"field": "role", "headerName": "Role", "minWidth": 95},
+        {"field": "found", "headerName": "Values found", "minWidth": 130, "flex": 2},
+        {"field": "missing", "headerName": "Missing codes", "minWidth": 125, "editable": True},
         {"field": "lower", "headerName": "Floor", **number},
         {"field": "upper", "headerName": "Ceiling", **number},
-        {"field": "log", "headerName": "Logarithm", "cellDataType": "boolean", **editable},
-        {"field": "missing", "headerName": "Missing codes", "minWidth": 170, "editable": True},
+        {"field": "log", "headerName": "Log", **tick},
+        {"field": "label", "headerName": "Label", "minWidth": 170, "flex": 2, **editable},
+        {"field": "unit", "headerName": "Unit", "minWidth": 80, **editable},
     ]
     options = {
         "singleClickEdit": True,
@@ -106,8 +115,8 @@ def _measurements() -> html.Section:
         _choice("covariates", "Covariates"),
         ratio,
         note(
-            "Click a cell to set a marker's label, unit, floor, ceiling or logarithm, or a "
-            "column's missing codes. A value beyond a floor or a ceiling is blanked and reported."
+            "Click a cell to set a column's missing codes, or a marker's floor, ceiling, "
+            "logarithm, label or unit. A value beyond a floor or a ceiling is blanked and reported."
         ),
         data_grid(DETAILS, columns, options=options, height=None, getRowId="params.data.name"),
         dmc.Checkbox(id="columns-blank-text", label="Count text in a marker as blank"),

@@ -15,7 +15,7 @@ from dps_core.web.components.feedback import error_alert, info_alert, warning_al
 from dps_core.web.components.icons import icon
 from dps_core.web.components.layout import facts, note
 from dps_core.web.components.mapping_form import action_id
-from dps_core.web.components.quality_report import quality_report
+from dps_core.web.components.quality_report import quality_report, remarks
 from dps_core.web.components.tables import data_table
 
 
@@ -54,7 +54,7 @@ def verdict(trial: Trial, *, reused: bool) -> list[Any]:
             "Rows dropped or cells blanked": sum(cohort.exclusions.values()),
         }
         parts.append(facts({label: f"{count:,}" for label, count in counts.items()}))
-        parts.append(dmc.Text(describe_time(trial.mapping), size="sm"))
+        parts += remarks(list(dict.fromkeys([describe_time(trial.mapping), *cohort.notes])))
         parts.append(data_table(preview.first_visits(trial), "The first visits, as understood"))
     if not trial.whole:
         parts.append(note("These are the file's first rows. All are read when you confirm."))
@@ -96,7 +96,7 @@ def _up_button(place: int, label: str) -> dmc.ActionIcon:
 def file_and_quality(trial: Trial) -> list[Any]:
     parts: list[Any] = []
     if trial.reading:
-        parts += quality_report(trial.reading.report, trial.reading.cohort.notes)
+        parts.append(quality_report(trial.reading.report))
     if not (rows := preview.first_rows(trial)).empty:
         heading = dmc.Text("The top of the file, as it is", size="sm", fw=500)
         parts.append(dmc.Stack([heading, data_table(rows, "The top of the file")], gap="xs"))

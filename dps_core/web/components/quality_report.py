@@ -19,11 +19,14 @@ _HEADINGS = {
 }
 
 
-def quality_report(report: pd.DataFrame, notes: Sequence[str]) -> list[Any]:
-    """Notes that only repeat a row of the table are left out."""
+def remarks(notes: Sequence[str]) -> list[dmc.List]:
+    """Notes that only repeat a row of the report are left out."""
     notes = [text for text in notes if not text.startswith(("Row ", "Cell "))]
-    remarks = [dmc.List([dmc.ListItem(text) for text in notes], size="sm")] if notes else []
+    return [dmc.List([dmc.ListItem(text) for text in notes], size="sm")] if notes else []
+
+
+def quality_report(report: pd.DataFrame) -> Any:
     if report.empty:
-        return [*remarks, note("No row was dropped or merged, and no cell was blanked.")]
+        return note("No row was dropped or merged, and no cell was blanked.")
     table = summarise(report)[list(_HEADINGS)].rename(columns=_HEADINGS)
-    return [*remarks, data_table(table[:300], "Quality report")]
+    return data_table(table[:300], "Quality report")
