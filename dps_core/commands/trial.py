@@ -71,7 +71,7 @@ def settings(
         "ranges": typed.named_windows(ranges) if ranges else None,
         "months": months,
         "every": every,
-        "visits": typed.months(visits) if visits else every and (),
+        "visits": typed.months(visits) if visits else None if every is None else (),
         "dropout": dropout and typed.percentage(dropout, "--dropout"),
         "allocation": allocation and typed.ratio(allocation),
         "endpoint": endpoint,

@@ -22,6 +22,7 @@ class Effect(NamedTuple):
 
     size: float
     error: float  # from the pool being finite
+    spread: float  # the SD of z: 1, unless the arms differ both in size and in variance
 
     @property
     def is_benefit(self) -> bool:
@@ -39,31 +40,35 @@ class Effect(NamedTuple):
     def subjects(self, power: float, alpha: float) -> float:
         """In both arms. The last term is Guenther's allowance for the t test."""
         z = ndtri(1 - alpha / 2)
-        return float(((z + ndtri(power)) / self.size) ** 2 + z**2 / 2)
+        return float(((z + self.spread * ndtri(power)) / self.size) ** 2 + z**2 / 2)
 
 
 def effect_in(outcomes: Floats, design: TrialDesign, sign: float) -> Effect:
     """Of (arms, subjects, visits), with a jackknife's error. `sign` is that of a benefit."""
-    groups = _group_means(outcomes, design, _GROUPS)
-    total = groups.sum(axis=0)
-    sizes = sign * _sizes(np.array([total / _GROUPS, *(total - groups) / (_GROUPS - 1)]), design)
-    return Effect(float(sizes[0]), float(sizes[1:].std() * np.sqrt(_GROUPS - 1)))
+    groups, treated = _group_means(outcomes, design, _GROUPS), design.treated_share
+    whole = groups.mean(axis=1, keepdims=True)
+    size = _sizes(whole, design, treated)[0]
+    jackknife = _sizes((_GROUPS * whole - groups) / (_GROUPS - 1), design, treated)
+    # The test weights each arm's variance by its own share, where the truth takes the other's.
+    by_true_error = _sizes(whole, design, 1 - treated)[0]
+    spread = size / by_true_error if by_true_error else 1.0
+    return Effect(float(sign * size), float(jackknife.std() * np.sqrt(_GROUPS - 1)), float(spread))
 
 
-def effects_in_halves(outcomes: Floats, design: TrialDesign, sign: float) -> Floats:
-    return sign * _sizes(_group_means(outcomes, design, 2), design)
+def effects_in_halves(outcomes: Floats, design: TrialDesign) -> Floats:
+    return _sizes(_group_means(outcomes, design, 2), design, design.treated_share)
 
 
 def _group_means(outcomes: Floats, design: TrialDesign, groups: int) -> Floats:
-    """(groups, columns, columns): mean cross products, over arms in the design's proportion."""
+    """(arms, groups, columns, columns): mean cross products."""
     rows = mmrm.subject_rows(outcomes[..., design.analysed_visits])
     each = rows.shape[1] // groups
     grouped = rows[:, : each * groups].reshape(2, groups, each, -1)
-    placebo, drug = grouped.swapaxes(-1, -2) @ grouped / each
-    return placebo + design.treated_share * (drug - placebo)
+    return grouped.swapaxes(-1, -2) @ grouped / each
 
 
-def _sizes(means: Floats, design: TrialDesign) -> Floats:
+def _sizes(arms: Floats, design: TrialDesign, treated_share: float) -> Floats:
+    means = arms[0] + treated_share * (arms[1] - arms[0])
     by_last_visit = -np.diff(design.retention[design.analysed_visits[1:]], append=0)
     tests = mmrm.analyse(_ENDLESS * by_last_visit[:, None, None] * means[:, None])
     # Rounding leaves a trace of a difference between arms that are identical.

@@ -11,11 +11,11 @@ class Effort(NamedTuple):
     scored: int  # those of them whose score is estimated at every visit
     screened: int  # the most that are screened to fill the pool
     draws: int  # of the model's parameters
-    enrolled_a_draw: int
+    enrolled_a_draw: int  # at least
 
 
 EFFORTS: dict[Precision, Effort] = {
-    "quick": Effort(2_000, 8_000, 3_000, 60_000, 20, 600),
-    "standard": Effort(10_000, 40_000, 12_000, 200_000, 40, 1_200),
-    "high": Effort(40_000, 160_000, 60_000, 1_000_000, 120, 4_000),
+    "quick": Effort(2_000, 8_000, 3_000, 60_000, 30, 300),
+    "standard": Effort(10_000, 40_000, 12_000, 200_000, 80, 400),
+    "high": Effort(40_000, 160_000, 60_000, 1_000_000, 240, 1_000),
 }

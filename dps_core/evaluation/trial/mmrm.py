@@ -61,23 +61,29 @@ def add_subjects(sums: Floats, rows: Floats, arms: Ints, picks: Ints, attended: 
 
     Only the lower triangles are filled.
     """
-    visits, columns = sums.shape[1:3]
-    gathered, counts = np.empty((visits + 1, columns, len(arms))), np.empty(visits + 1, np.int64)
+    (visits, columns), subjects = sums.shape[1:3], len(arms)
+    table, gathered = rows.reshape(-1, columns), np.empty((columns, subjects))
+    ends, order = np.empty(visits + 2, np.uint64), np.empty(subjects, np.uint64)
     for t in range(len(picks)):
-        counts[:] = 0
-        for i in range(len(arms)):
-            last = attended[t, i]
-            for c in range(FIXED + last):
-                gathered[last, c, counts[last]] = rows[arms[i], picks[t, i], c]
-            counts[last] += 1
-        # With subjects along the last axis, these sums use SIMD.
-        for last in range(1, visits + 1):
-            for r in range(FIXED + last if counts[last] else 0):
+        # Sorted by their last visit and laid along one axis, subjects are summed with SIMD.
+        ends[:] = 0
+        for i in range(subjects):
+            ends[attended[t, i] + 1] += 1
+        for last in range(visits + 1):
+            ends[last + 1] += ends[last]
+        for i in range(subjects):
+            order[ends[attended[t, i]]] = arms[i] * rows.shape[1] + picks[t, i]
+            ends[attended[t, i]] += 1
+        for c in range(columns):
+            for i in range(subjects):
+                gathered[c, i] = table[order[i], c]
+        for j in range(visits):
+            for r in range(FIXED + j + 1 if ends[j + 1] > ends[j] else 0):
                 for c in range(r + 1):
                     total = 0.0
-                    for i in range(counts[last]):
-                        total += gathered[last, r, i] * gathered[last, c, i]
-                    sums[t, last - 1, r, c] += total
+                    for i in range(ends[j], ends[j + 1]):
+                        total += gathered[r, i] * gathered[c, i]
+                    sums[t, j, r, c] += total
 
 
 def analyse(sums: Floats) -> Tests:

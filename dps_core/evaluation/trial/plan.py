@@ -60,8 +60,7 @@ def plan_trial(
     )
     sizes = []
     if effect.is_benefit:
-        varying = portion(progress, 0.4, 0.75)
-        margin = effect_margin(model, design, endpoint, share, effort, varying)
+        margin = effect_margin(pool, effect, design, effort, portion(progress, 0.4, 0.75))
         for power in POWERS:
             found = size_for(power, grid, rates)
             sizes.append(_sample_size(power, found, trials, effect, margin, design, share))

@@ -90,7 +90,7 @@ def comparison_blocks(plans: Mapping[str, TrialPlan]) -> list[Block]:
         for name, plan in plans.items()
         for message in plan.messages
     ]
-    return [comparison_table(plans), *cautions, compared_power_chart(plans)]
+    return [*cautions, compared_power_chart(plans), comparison_table(plans)]
 
 
 def _results(plan: TrialPlan) -> dict[str, str]:

@@ -26,7 +26,9 @@ def export(model: ProgressionModel, plans: Mapping[str, TrialPlan], kind: str) -
         return report_html(model, _sections(plans)).encode()
     if kind == "json":
         whole = [
-            plan.model_dump(mode="json") | {"assumptions": words.assumptions(plan)}
+            plan.model_dump(mode="json")
+            | {"sizes": [{"subjects": size.subjects, **size.model_dump()} for size in plan.sizes]}
+            | {"assumptions": words.assumptions(plan)}
             for plan in plans.values()
         ]
         return orjson.dumps(whole, option=orjson.OPT_INDENT_2)

@@ -1,6 +1,7 @@
 """The size of the trial by enrolment window and endpoint."""
 
 from itertools import groupby
+from textwrap import wrap
 
 import numpy as np
 import plotly.graph_objects as go
@@ -16,6 +17,7 @@ from dps_core.figures.trial import words
 _ROW_HEIGHT = 46
 _PALEST = 30  # times the smallest trial
 _UNTHINKABLE = 100_000
+_SHADES = [[0, "#f4f8fb"], [0.5, "#c3e2f5"], [1, "#3fa5e0"]]  # dark text reads on all of them
 
 
 def heat_map(plan: TrialPlan) -> Chart:
@@ -29,13 +31,13 @@ def heat_map(plan: TrialPlan) -> Chart:
         z=1 - np.log(sizes / least).clip(max=np.log(_PALEST)) / np.log(_PALEST),
         zmin=0,
         zmax=1,
-        colorscale=theme.SEQUENTIAL,
+        colorscale=_SHADES,
         showscale=False,
         xgap=2,
         ygap=2,
         text=[[_text(found, row, name) for row in rows] for name in names],
         texttemplate="%{text}",
-        textfont_size=11,
+        textfont={"size": 11, "color": theme.INK},
         hovertext=[[_hover(found, row, name) for row in rows] for name in names],
         hoverinfo="text",
     )
@@ -44,7 +46,10 @@ def heat_map(plan: TrialPlan) -> Chart:
         f"{tick}<br><span style='color:{theme.MUTED}'>({words.share(row.eligible_share)})</span>"
         for (_, tick), row in zip(headings, rows, strict=True)
     ]
-    labels = [theme.plain(label).replace(" ", "<br>", 1) for label in found.endpoints.values()]
+    labels = [
+        "<br>".join(map(theme.plain, wrap(label, 20, max_lines=3, placeholder="…")))
+        for label in found.endpoints.values()
+    ]
     figure = theme.new_figure(
         [trace],
         height=_ROW_HEIGHT * len(names) + 92,
@@ -53,12 +58,12 @@ def heat_map(plan: TrialPlan) -> Chart:
         yaxis={"tickvals": list(range(len(names))), "ticktext": labels, **bare},
     )
     figure.update_xaxes(tickangle=0, tickfont_size=11, range=[-0.5, len(rows) - 0.5])
-    figure.update_yaxes(range=[len(names) - 0.5, -0.5], tickfont_size=11)
+    figure.update_yaxes(range=[len(names) - 0.5, -0.5], tickfont_size=11, ticklabelstandoff=6)
     for group, members in groupby(enumerate(headings), lambda each: each[1][0]):
         _bracket(figure, group, [place for place, _ in members])
     if best := found.smallest():
         x, y = rows.index(best[0]), names.index(best[1])
-        line = {"color": theme.ORANGE, "width": 3}
+        line = {"color": theme.VERMILION, "width": 3}
         figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=line)
     caption = (
         "Subjects for 80% power, and under each the change from enrolling everyone. Darker is "
@@ -79,7 +84,8 @@ def _heading(plan: TrialPlan, place: int) -> tuple[str, str]:
         return "", "<b>This<br>design</b>"
     if criteria.score == OPEN:
         return "Probability of fast", f"≥ {criteria.p_fast:.0%}"
-    label = window_label(criteria.score).replace(" to ", " to<br>")
+    label = window_label(criteria.score)
+    label = label.replace(" to ", " to<br>") if len(label) > 7 else label
     return f"{plan.origin.score_label} at screening", label
 
 
@@ -107,7 +113,9 @@ def _text(found: Enrichment, row: EnrolmentRow, endpoint: str) -> str:
     size = f"<b>{words.rough(subjects)}</b>"
     if saved is None or row is found.rows[0]:
         return size
-    change = f"×{number(1 - saved, int(saved > -9))}" if saved <= -1 else f"{-saved:+z.0%}"
+    if abs(saved) < 0.005:
+        return f"{size}<br>0%"
+    change = f"×{number(1 - saved, int(saved > -9))}" if saved <= -1 else f"{-saved:+.0%}"
     return f"{size}<br>{change.replace('-', '−')}"
 
 

@@ -3,8 +3,10 @@
 from dps_core.evaluation.trial.design import TrialDesign
 from dps_core.evaluation.trial.preview import Preview
 from dps_core.evaluation.trial.results import SampleSize, TrialPlan
+from dps_core.evaluation.trial.variables import window_label
 from dps_core.figures.chances import whole_percent
 from dps_core.figures.numbers import number, percent
+from dps_core.model.base import ProgressionModel
 from dps_core.model.provenance import SIMULATED_LABEL
 
 ANALYSES = {
@@ -47,6 +49,19 @@ def drug(design: TrialDesign, score_label: str) -> str:
     return " and ".join(effects) or "has no effect"
 
 
+def score_landmarks(model: ProgressionModel) -> str:
+    """What helps to choose a score window."""
+    cohort = model.cohort
+    parts = [f"The cohort spans {window_label(cohort.usual_scores)}."]
+    if cohort.diagnosis_marker is None:
+        parts += [
+            f"{worse} from about {number(score, 1)}."
+            for worse, score in zip(cohort.diagnoses[1:], cohort.thresholds, strict=True)
+            if score is not None
+        ]
+    return " ".join(parts)
+
+
 def enrolment(plan: TrialPlan) -> str:
     return "; ".join(plan.criteria) or "Everyone"
 
@@ -54,8 +69,8 @@ def enrolment(plan: TrialPlan) -> str:
 def outline(plan: TrialPlan) -> str:
     design = plan.design
     return (
-        f"{enrolment(plan)} · {design.months:g} months · endpoint: {plan.endpoint_label} · "
-        f"the drug {drug(design, plan.origin.score_label)}"
+        f"Enrolled: {enrolment(plan)}. Endpoint: {plan.endpoint_label} at {design.months:g} "
+        f"months. The drug {drug(design, plan.origin.score_label)}."
     )
 
 
@@ -69,9 +84,10 @@ def enrichment_verdict(plan: TrialPlan) -> str:
         )
     if best := found.smallest():
         row, endpoint = best
+        subjects = rough(row.cells[endpoint].subjects or 0)
         sentences.append(
-            f"The smallest trial on the map has about {rough(row.cells[endpoint].subjects or 0)} "
-            f"subjects: {row.label}, with {found.endpoints[endpoint]} as the endpoint."
+            f"The smallest trial of the windows and endpoints compared has about {subjects} "
+            f"subjects (enrolled: {row.label}; endpoint: {found.endpoints[endpoint]})."
         )
     return " ".join(sentences)
 

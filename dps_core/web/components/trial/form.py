@@ -9,8 +9,8 @@ from dash import html
 
 from dps_core.errors import InputError
 from dps_core.evaluation.trial import typed, variables
-from dps_core.evaluation.trial.design import OPEN, USUAL_SLOWING, TrialDesign, Window
-from dps_core.figures.trial.words import ANALYSES
+from dps_core.evaluation.trial.design import USUAL_SLOWING, TrialDesign, Window
+from dps_core.figures.trial.words import ANALYSES, score_landmarks
 from dps_core.model.base import ProgressionModel
 
 _ALLOCATIONS = {"1": "1 : 1", "1.5": "3 : 2", "2": "2 : 1", "3": "3 : 1", "0.5": "1 : 2"}
@@ -83,11 +83,11 @@ def design_of(model: ProgressionModel, values: Mapping[str, Any]) -> TrialDesign
 
 
 def _enrolment(model: ProgressionModel, design: TrialDesign) -> list[Any]:
-    low, high = model.cohort.usual_scores
     titles: Any = variables.screening_variables(model)
     fast = _percent("p_fast", "Probability of fast progression, at least", design.p_fast or None)
     return [
-        _window("score", f"{model.score_label} (cohort: {low:g} to {high:g})", design.score),
+        _window("score", model.score_label, design.score),
+        dmc.Text(score_landmarks(model), size="xs", c="dimmed", mt=-4),
         fast if variables.has_fast_class(model) else None,
         dmc.MultiSelect(
             id=field_id("limited"),
@@ -132,13 +132,14 @@ def _trial(model: ProgressionModel, design: TrialDesign) -> list[Any]:
 def _drug(model: ProgressionModel, design: TrialDesign) -> list[Any]:
     kinds = {"slowing": "Slows progression", "shift": "Shifts the score"}
     low, high = model.cohort.usual_scores
+    slowing = USUAL_SLOWING if design.shift else design.slowing
     shift = design.shift or float(f"{(high - low) / 25:.1g}")
     return [
         _pair(
             _select("drug", "Effect", kinds, "shift" if design.shift else "slowing"),
             _when(
                 "slowing",
-                _percent("slowing", "Slower by", design.slowing or design.shift and USUAL_SLOWING),
+                _percent("slowing", "Slower by", slowing),
             ),
             _when("shift", _number("shift", "Lower by", shift)),
         ),
@@ -196,14 +197,14 @@ def _select(name: str, label: str, choices: Mapping[str, str], value: str) -> dm
     )
 
 
-def _window(name: str, title: str, window: Window = OPEN) -> html.Div:
+def _window(name: str, title: str, window: Window) -> html.Div:
     low, high = (
         _number(
             f"{name} {side}", None, limit, placeholder="any", **{"aria-label": f"{title}, {side}"}
         )
         for side, limit in zip(_SIDES, window, strict=True)
     )
-    label = html.Span(title.replace(": -", ": −"), className="trial-label")
+    label = html.Span(title, className="trial-label")
     return html.Div([label, low, html.Span("to"), high], className="trial-window")
 
 
