@@ -4,6 +4,8 @@ window.dash_clientside = window.dash_clientside ?? {};
 window.dash_clientside.patient = {
   open: (clicks) => Boolean(clicks),
 
+  blank: () => "",
+
   print(clicks) {
     if (clicks) window.print();
   },
@@ -35,4 +37,10 @@ document.addEventListener("paste", (event) => {
   if (!event.target.closest?.(".flow-sheet") || !/[\t\n]/.test(text.trim())) return;
   event.preventDefault();
   dash_clientside.set_props("patient-pasted", { data: { text, at: Date.now() } });
+});
+
+// However much there is to say, the report is one page. This many pixels fit A4 and Letter.
+window.addEventListener("beforeprint", () => {
+  const report = document.querySelector(".report");
+  report?.style.setProperty("--fit", Math.min(1, 945 / report.offsetHeight));
 });

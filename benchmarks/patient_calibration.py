@@ -2,24 +2,28 @@
 
 python -m benchmarks.patient_calibration [cohorts]
 
-Each cohort is fitted, and new patients from the same source are staged from their first visits.
-The DPS cohorts are simulated here, by rules that the estimator does not share.
+Each cohort is fitted, and new patients from the same source are staged from their first one, two
+or five visits, half of them with their diagnoses hidden. One DPS source is the demo; the other is
+simulated here, with diagnoses that never revert and ten years of visits.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 import dps_core
 from dps_core.cohort.cohort import Cohort, Marker
-from dps_core.dot.demo import simulate_with_truth
-from dps_core.evaluation.held_out.predictions import first_visits
+from dps_core.dot import demo as dot_demo
+from dps_core.dps import demo as dps_demo
 from dps_core.evaluation.stages import HORIZONS, project
+from dps_core.model.base import INTERVAL, quantiles_of
 from dps_core.model.summary import stages_of
 
 KNOWN_VISITS = (1, 2, 5)
-NEW_PATIENTS = 250
+NEW_PATIENTS = 600
+FEWEST_IN_BAND = 400
 DIAGNOSES = ("CN", "MCI", "AD")
 YEARS = np.arange(10.0)
 # Start, range, slope, inflection, noise, the SD of a subject's own offset, and the share missing.
@@ -56,76 +60,83 @@ def dps_cohort(subjects, seed, stays=0.88):
     return Cohort(visits, markers, diagnoses=DIAGNOSES), scores[seen]
 
 
-def dps_case(seed):
+def dps_demo_cohort(subjects, seed, stays=None):
+    cohort, truth = dps_demo.simulate_with_truth(subjects, seed)
+    return cohort, truth["score"].to_numpy()
+
+
+def dps_case(source, seed):
     """The model, new patients, and their true scores on the model's scale."""
-    cohort, truth = dps_cohort(600, seed)
+    cohort, truth = source(600, seed)
     model = dps_core.fit_dps(cohort)
     # Posterior means are calibrated when the truth regresses on them with a slope of 1.
-    slope, intercept = np.polyfit(model.score_visits(cohort)["score"], truth, 1)
-    new, new_truth = dps_cohort(NEW_PATIENTS, 1000 + seed, stays=1.0)
+    scores = model.running_scores(cohort)["score"].to_numpy()
+    slope, intercept = np.polyfit(scores[np.isfinite(scores)], truth[np.isfinite(scores)], 1)
+    new, new_truth = source(NEW_PATIENTS, 1000 + seed, stays=1.0)
     return model, new, (new_truth - intercept) / slope
 
 
 def dot_case(seed):
-    model = dps_core.fit_dot(simulate_with_truth(560, seed)[0])
-    new, truth = simulate_with_truth(NEW_PATIENTS, 1000 + seed)
+    """Years need no rescaling."""
+    model = dps_core.fit_dot(dot_demo.simulate_with_truth(560, seed)[0])
+    new, truth = dot_demo.simulate_with_truth(NEW_PATIENTS, 1000 + seed)
     visits = new.visits
     years = visits["age"] - visits.groupby("subject")["age"].transform("first")
     return model, new, (visits["subject"].map(truth["years_since_onset"]) + years).to_numpy()
 
 
-def coverage(model, new, truth, count):
-    staged = model.stage(first_visits(new, count)).drop_duplicates("subject", keep="last")
-    both = staged.merge(new.visits[["subject", "age"]].assign(truth=truth)).query("reason == ''")
-    column = model.score_column
-    return both["truth"].between(both[f"{column}_low"], both[f"{column}_high"]).mean()
-
-
-def predictions(model, new, count, diagnosed):
-    """A row for each diagnosis at each horizon: its probability, and whether it was so."""
-    history = first_visits(new, count)
-    if not diagnosed:
-        history.visits["diagnosis"] = None
-    patients = model.read(history)
-    now = new.visits["subject"].map(patients.cohort.visits.groupby("subject")["age"].max())
-    later = new.visits.assign(years=(new.visits["age"] - now).round(1).round())
-    later = later[later["years"].isin(HORIZONS[diagnosed:]) & (later["age"] >= now)]
-    later = later[(later["years"] > 0) | (later["age"] == now[later.index])]
+def staged(model, new, truth):
+    """Each patient's visits from the last known one on, with the intervals and probabilities."""
+    number = pd.factorize(new.visits["subject"])[0]
+    visits = new.visits.assign(
+        truth=truth, known=np.take(KNOWN_VISITS, number % 3), diagnosed=number % 2 == 0
+    )
+    place = visits.groupby("subject").cumcount() + 1
+    now = visits["age"].where(place == visits["known"]).groupby(number).transform("max")
+    history = visits.assign(diagnosis=visits["diagnosis"].where(visits["diagnosed"]))
+    patients = model.read(history.loc[visits["age"] <= now, new.visits.columns])
+    years = visits["age"] - now
+    at_horizon = (years - years.round()).abs().lt(0.2) & years.round().isin(HORIZONS)
+    later = visits.assign(years=years.round())[at_horizon]
     for cohort, rows in patients.batches(later):
         at = later.iloc[rows]
-        chances = project(model, cohort, at[["subject", "age"]], in_study=True).probabilities
+        paths, chances, _ = project(model, cohort, at[["subject", "age"]], in_study=True)
+        low, high = quantiles_of(paths.score, INTERVAL).T
+        at = at.assign(covered=at["truth"].between(low, high), stage=stages_of(at, new.diagnoses))
         for stage, name in enumerate(new.diagnoses):
             if name not in model.cohort.absent_diagnoses:
-                happened = stages_of(at, new.diagnoses) == stage
-                yield at[["years"]].assign(chance=chances[:, stage], happened=happened, name=name)
+                yield at.assign(name=name, chance=chances[:, stage], happened=at["stage"] == stage)
 
 
 def gaps(rows):
-    """In points, over the bands of probability that hold 200 predictions of a diagnosis."""
+    """In points, over each diagnosis's fifths of probability; `noise` is the worst one's SE."""
     bands = rows.groupby(["name", np.minimum(rows["chance"] * 5 // 1, 4)])
-    table = bands[["chance", "happened"]].mean()[bands.size() >= 200]
+    table = bands[["chance", "happened"]].mean()[bands.size() >= FEWEST_IN_BAND]
     gap = 100 * (table["chance"] - table["happened"]).abs()
-    return pd.Series({"mean gap": gap.mean(), "worst gap": gap.max(), "bands": len(gap)})
+    if gap.empty:
+        return pd.Series(np.nan, ["mean gap", "worst gap", "noise", "bands"])
+    noise = 100 * bands["happened"].sem()[gap.idxmax()]
+    return pd.Series(
+        {"mean gap": gap.mean(), "worst gap": gap.max(), "noise": noise, "bands": len(gap)}
+    )
 
 
-def main(cohorts=6):
-    covered, predicted = [], []
-    for kind, case in {"DPS": dps_case, "DOT": dot_case}.items():
-        for seed in range(cohorts):
-            model, new, truth = case(seed)
-            for count in KNOWN_VISITS:
-                covered.append((kind, count, 100 * coverage(model, new, truth, count)))
-                predicted += [
-                    rows.assign(model=kind, diagnosed=diagnosed)
-                    for diagnosed in (False, True)
-                    for rows in predictions(model, new, count, diagnosed)
-                ]
-    table = pd.DataFrame(covered, columns=["model", "visits", "covered"])
-    print(f"Coverage (%) of 90% intervals; {cohorts} cohorts, {NEW_PATIENTS} new patients each")
-    print(table.groupby(["model", "visits"])["covered"].agg(["mean", "sem"]).round(1))
-    print("\nProbabilities against observed rates, from 1, 2 and 5 visits together")
-    rows = pd.concat(predicted, ignore_index=True)
-    print(rows.groupby(["model", "diagnosed", "years"]).apply(gaps).dropna().round(1))
+def main(cohorts=16):
+    cases = {
+        "DPS": partial(dps_case, dps_cohort),
+        "DPS demo": partial(dps_case, dps_demo_cohort),
+        "DOT demo": dot_case,
+    }
+    print(f"{cohorts} cohorts a source, and {NEW_PATIENTS} new patients a cohort")
+    for source, case in cases.items():
+        parts = [part.assign(seed=seed) for seed in range(cohorts) for part in staged(*case(seed))]
+        rows = pd.concat(parts, ignore_index=True)
+        covered = 100 * rows[rows["years"] == 0].groupby(["known", "seed"])["covered"].mean()
+        print(f"\n{source}: coverage (%) of the score's 90% interval, by visits known")
+        print(covered.groupby("known").agg(["mean", "sem"]).round(1))
+        estimated = rows[(rows["years"] > 0) | ~rows["diagnosed"]]
+        for by in ("years", "known", "diagnosed"):
+            print(estimated.groupby(by).apply(gaps).dropna().round(1), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def edit(model, visits):
     assessment = Assessment(Outlook.of(model, visits))
     results.summary(assessment)
     among_cohort(assessment.outlook)
-    results.VIEWS["Projections"](assessment)
+    results.VIEWS["Projections"](assessment, 0)
 
 
 def main(patients=10_000):

@@ -69,6 +69,7 @@ _SHOWN = {
     "hidden": Output("patient-results", "hidden"),
     "place": Output("patient-place", "figure"),
     "figure": Output("patient-projections", "figure"),
+    "size": Output("patient-projections", "style"),
     "no_figure": Output("patient-figure", "hidden"),
     "level": Output("patient-level", "display"),
 }
@@ -140,18 +141,20 @@ def change_model(chosen: str | None, form: dict[str, Any]) -> list[Any]:
         | {"texts": Input(cell_id(ALL, ALL), "value"), "clock": Input("patient-clock", "value")},
         "choices": {name: Input(*source) for name, source in _CHOICES.items()},
         "view": Input("patient-view", "value"),
+        "part": Input("patient-page", "value"),
     },
 )
-def show(form: dict[str, Any], choices: dict[str, Any], view: str) -> dict[str, Any]:
+def show(form: dict[str, Any], choices: dict[str, Any], view: str, part: str) -> dict[str, Any]:
     """Any failure hides the results: those of an earlier entry must not stay in sight."""
     try:
         assessment = _assess(form, choices)
-        figure, details = results.VIEWS[view](assessment)
+        figure, details = results.VIEWS[view](assessment, int(part))
         return results.summary(assessment) | {
             "message": None,
             "hidden": False,
             "place": among_cohort(assessment.outlook),
             "figure": figure or no_update,
+            "size": results.sized_for(figure) if figure else no_update,
             "no_figure": figure is None,
             "details": details,
             "level": "block" if assessment.needs_level else "none",
@@ -206,6 +209,8 @@ def _fill(model: ProgressionModel, sheet: Sheet, notes: list[str]) -> None:
 )
 @errors_in("patient-form-error")
 def load(contents: str | None, name: str | None, model_id: str) -> None:
+    if not contents:
+        raise PreventUpdate
     set_props("patient-upload", {"contents": None})  # or the same file could not be loaded again
     model = workspace().models.load(model_id)
     _fill(model, *Sheet.of_visits(model, uploaded_cells(contents, name)))
@@ -281,4 +286,10 @@ for _button, _dialog in (("paste", "paste"), ("open-report", "report")):
 clientside_callback(ClientsideFunction("patient", "print"), Input("patient-print", "n_clicks"))
 clientside_callback(
     ClientsideFunction("patient", "keepInAddress"), Input("patient-picker", "value")
+)
+clientside_callback(
+    ClientsideFunction("patient", "blank"),
+    Output("patient-level", "value"),
+    Input("patient-threshold", "value"),
+    prevent_initial_call=True,
 )

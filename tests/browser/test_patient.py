@@ -25,7 +25,7 @@ def cell(page, name, visit):
 
 
 def headline(model, **columns):
-    score = Outlook.of(model, pd.DataFrame({"subject": "a", **columns})).score.median
+    score = Outlook.of(model, pd.DataFrame({"subject": "a", **columns})).score.value
     return f"{model.score_label}: {score:.1f}"
 
 
@@ -66,7 +66,7 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     expect(standing).to_contain_text(headline(model, age=[71.1357], MMSE=27))
     expect(results).to_contain_text("the pace comes from the cohort")
     expect(results).to_contain_text("Given the recorded diagnosis, MCI")
-    expect(results).to_contain_text("Time to AD")
+    expect(results).to_contain_text("Time until AD")
 
     press("Add a visit")
     expect(cell(page, "Age", 2)).to_be_focused()
@@ -74,7 +74,7 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     both = headline(model, age=[71.1357, 72.2], MMSE=[27, 15])
     expect(standing).to_contain_text(both)
     expect(results).to_contain_text("Faster than expected")
-    expect(page.locator("#patient-projections")).to_contain_text("Projected before this visit")
+    expect(page.locator("#patient-projections")).to_contain_text("Earlier projection")
     check_accessibility(page)
 
     with page.expect_download() as download:
@@ -89,7 +89,7 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     expect(standing).to_be_visible()
 
     press("Report and note")
-    expect(page.locator(".report .js-plotly-plot")).to_contain_text("MMSE")
+    expect(page.locator(".report .js-plotly-plot").last).to_contain_text("MMSE")
     for named in (both, "Clinic's dps <b>", "not validated", "simulated, not for patients"):
         expect(page.locator(".report")).to_contain_text(named)
         assert named in page.get_by_label("A note to paste").input_value()
@@ -120,9 +120,9 @@ def test_pasted_dates_thresholds_and_another_model(page, models, check_accessibi
     expect(cell(page, "Date", 2)).to_have_value("2022-03-04")
     expect(results).to_contain_text("From 2 visits, the latest at age 72.0")
     page.get_by_role("combobox", name="Threshold").click()
-    page.get_by_role("option", name="CDR sum of boxes").click()
+    page.get_by_role("option", name="CDR-SOB").click()
     page.get_by_label("Level").fill("4.5")
-    expect(results).to_contain_text("Time to CDR sum of boxes 4.5 or above")
+    expect(results).to_contain_text("Time until CDR-SOB is 4.5 points or above")
     without_placebo = page.locator("#patient-crossing").inner_text()
     page.get_by_text("In a study").click()
     expect(page.locator("#patient-crossing")).not_to_have_text(without_placebo, use_inner_text=True)

@@ -20,6 +20,7 @@ FEWEST_IN_RISK_GROUP = 40
 
 _HORIZON_EDGES = (1.5, 2.5, 4, 6)
 _SEX = re.compile(r"(pt|nacc)?(sex|gender)|(fe)?male", re.IGNORECASE)
+_OTHER_SEX = {"male": "female", "female": "male"}
 _Z_90 = 1.645
 
 
@@ -30,6 +31,8 @@ def subject_groups(cohort: Cohort) -> pd.DataFrame:
     sex = next((name for name in entry if _SEX.fullmatch(name)), None)
     if sex and entry[sex].nunique() <= 3:
         values = entry[sex].dropna().astype(str).str.removesuffix(".0")
+        if (named := sex.lower()) in _OTHER_SEX and set(values) <= {"0", "1"}:
+            values = values.replace({"1": named, "0": _OTHER_SEX[named]})
         groups["sex"] = values.mask(values.str.isdigit(), f"{sex} = " + values)
     if cohort.time_is_age:
         edges = np.unique(5 * np.round(entry["age"].quantile([1 / 3, 2 / 3]) / 5))

@@ -6,6 +6,7 @@ import numpy as np
 
 from dps_core.errors import InputError
 from dps_core.evaluation.patient.outlook import Outlook
+from dps_core.model.base import INTERVAL
 from dps_core.records import Floats
 
 
@@ -17,6 +18,11 @@ class Crossing:
     years: Floats
     chances: Floats
     measured_past: bool = False  # the latest result is already beyond the level
+
+    @property
+    def likely_times(self) -> list[float | None]:
+        """The start of the 90% range, the median, and the end of the range."""
+        return [self.when(level) for level in (INTERVAL[0], 0.5, INTERVAL[1])]
 
     def when(self, chance: float) -> float | None:
         """The years until `chance` is reached; None if that is past the horizon."""
@@ -54,5 +60,5 @@ def marker_crossing(outlook: Outlook, name: str, level: float) -> Crossing:
     crossed = np.maximum.accumulate(beyond(outlook.paths.expected[outlook.now :, index]), axis=0)
     latest = outlook.patient.visits[name].dropna().to_numpy()[-1:]
     amount = f"{level:g} {marker.unit}".strip()
-    what = f"{marker.label or name} " + (f"{amount} or above" if sign > 0 else f"below {amount}")
+    what = f"{marker.label or name} is " + (f"{amount} or above" if sign > 0 else f"below {amount}")
     return Crossing(what, outlook.years, crossed.mean(axis=1), bool(beyond(latest).any()))

@@ -14,6 +14,7 @@ from dps_core.records import Floats
 CONTRADICTION = 0.004
 """A result is at odds with the rest when this few draws, or fewer, go as far."""
 
+_COPIES_AN_EDIT = 7
 _RESULT_BINS = 12
 
 
@@ -45,26 +46,34 @@ class FollowUp:
     worse_than: float  # all markers together
 
 
-def contributions(outlook: Outlook) -> list[Contribution]:
+def contradictions(outlook: Outlook) -> list[Contribution]:
+    """This runs at each edit, so many markers are left out a few at a time."""
+    return [each for each in contributions(outlook, _COPIES_AN_EDIT) if each.contradicts]
+
+
+def contributions(outlook: Outlook, most_copies: int | None = None) -> list[Contribution]:
     """For each measured marker without which the patient could still be staged."""
     model, visits, entry = outlook.model, outlook.patient.visits, outlook.entry
-    measured = [each for each in model.markers if visits[each.name].notna().any()]
+    measured = [model.markers[index] for index in outlook.measured]
     at_entry = [each for each in _entry_tests(model) if pd.notna(visits[each.name][entry])]
     markers = measured * (len(measured) > 1) + at_entry
     if not markers:
         return []
     rows = [visits[each.name].last_valid_index() if each in measured else entry for each in markers]
-    copies = _copies(outlook.patient, len(markers))
-    for number, marker in enumerate(markers):
-        _blank(copies, marker.name, slice(number * len(visits), (number + 1) * len(visits)))
-    ages = np.column_stack([np.full(len(rows), outlook.ages[outlook.now]), visits["age"][rows]])
-    paths = _paths(outlook, copies, ages)
-    full = Estimate.of(outlook.paths.score[outlook.now])
-    results = []
+    count = min(len(markers), most_copies or len(markers))
+    copies, asked = _copies(outlook.patient, count), []
     for number, (marker, row) in enumerate(zip(markers, rows, strict=True)):
-        without, value = Estimate.of(paths.score[2 * number]), visits[marker.name][row]
+        copy = number % count
+        _blank(copies, marker.name, slice(copy * len(visits), (copy + 1) * len(visits)))
+        asked += [(copy, outlook.ages[outlook.now]), (copy, visits["age"][row])]
+    distinct, places = np.unique(asked, axis=0, return_inverse=True)
+    paths = _paths(outlook, copies, *distinct.T)
+    scores, paces = outlook.paths.score[outlook.now], outlook.paths.pace[outlook.now]
+    results = []
+    for marker, row, (now, then) in zip(markers, rows, places.reshape(-1, 2), strict=True):
+        without, value = paths.score[now], visits[marker.name][row]
         if marker in measured:
-            draws = paths.measured[2 * number + 1, model.markers.index(marker)]
+            draws = paths.measured[then, model.markers.index(marker)]
             extreme = value
         else:
             draws, limits = _entry_draws(outlook, marker)
@@ -73,9 +82,9 @@ def contributions(outlook: Outlook) -> list[Contribution]:
             Contribution(
                 marker,
                 value,
-                shift=full.median - without.median,
-                narrowing=max(0.0, 1 - full.width / without.width),
-                pace_shift=outlook.pace.median - Estimate.of(paths.pace[2 * number]).median,
+                shift=scores.mean() - without.mean(),
+                narrowing=max(0.0, 1 - Estimate.of(scores).width / Estimate.of(without).width),
+                pace_shift=paces.mean() - paths.pace[now].mean(),
                 expected=Estimate.of(draws),
                 contradicts=min(np.mean(draws <= extreme), np.mean(draws >= extreme))
                 <= CONTRADICTION,
@@ -108,7 +117,7 @@ def follow_up(outlook: Outlook) -> FollowUp | None:
     if not len(taken) or not np.isfinite(values[:-1]).any():
         return None
     before = _copies(outlook.patient.where(visits["age"] < visits["age"].iloc[-1]), 1)
-    draws = _paths(outlook, before, outlook.ages[None, [outlook.now]]).measured[0, taken]
+    draws = _paths(outlook, before, np.zeros(1), outlook.ages[outlook.now]).measured[0, taken]
     if np.isnan(draws).any():
         return None
     latest = values[-1, taken]
@@ -150,7 +159,7 @@ def _entry_narrowing(outlook: Outlook, marker: Marker) -> float:
     results = quantiles_of(_entry_draws(outlook, marker)[0], (0.1, 0.3, 0.5, 0.7, 0.9))
     copies = _copies(outlook.patient, len(results))
     copies.visits[marker.name] = np.repeat(results, len(outlook.patient.visits))
-    scores = _paths(outlook, copies, np.full((len(results), 1), outlook.ages[outlook.now])).score
+    scores = _paths(outlook, copies, np.arange(len(results)), outlook.ages[outlook.now]).score
     left = scores.var(axis=1).mean()
     return max(0.0, 1 - float(np.sqrt(left / outlook.paths.score[outlook.now].var())))
 
@@ -184,8 +193,8 @@ def _blank(cohort: Cohort, marker: str, rows: slice) -> None:
             table.iloc[rows, table.columns.get_loc(marker)] = blank
 
 
-def _paths(outlook: Outlook, copies: Cohort, ages: Floats) -> Paths:
-    """`ages` has a row for each copy."""
-    subjects = np.repeat(copies.visits["subject"].unique(), ages.shape[1])
-    at = pd.DataFrame({"subject": subjects, "age": ages.ravel()})
+def _paths(outlook: Outlook, copies: Cohort, numbers: np.ndarray, ages: Floats) -> Paths:
+    """A row for each of the copies with these `numbers`, at its age."""
+    subjects = copies.visits["subject"].unique()[numbers.astype(int)]
+    at = pd.DataFrame({"subject": subjects, "age": ages})
     return outlook.model.paths(copies, at, in_study=outlook.in_study)

@@ -69,7 +69,9 @@ def _stage(model: ProgressionModel, cohort: Cohort, at: pd.DataFrame) -> pd.Data
     paths, chances, _ = project(model, cohort, at, in_study=False)
     numbers = [
         latest[[model.score_column + end for end in SUFFIXES]].to_numpy(float),
-        quantiles_of(paths.pace[:: len(HORIZONS)], list(SUFFIXES.values())),
+        latest[["rate" + end for end in SUFFIXES]].to_numpy(float)
+        if "rate" in latest
+        else quantiles_of(paths.pace[:: len(HORIZONS)], list(SUFFIXES.values())),
         *([] if chances is None else [chances.reshape(len(latest), -1)]),
     ]
     table = pd.DataFrame(np.hstack(numbers).round(3), latest.index, _columns(model)[:-1])

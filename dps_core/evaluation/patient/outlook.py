@@ -20,9 +20,9 @@ _PAST_POINTS = 8
 
 
 class Estimate(NamedTuple):
-    """A median and its 90% interval."""
+    """A value and its 90% interval."""
 
-    median: float
+    value: float
     low: float
     high: float
 
@@ -89,12 +89,16 @@ class Outlook:
 
     @cached_property
     def score(self) -> Estimate:
-        column = self.model.score_column
-        return Estimate(*(float(self.staged[column + end].iloc[-1]) for end in SUFFIXES))
+        return self._staged(self.model.score_column)
 
     @cached_property
     def pace(self) -> Estimate:
+        if "rate" in self.staged:
+            return self._staged("rate")
         return Estimate.of(self.paths.pace[self.now])
+
+    def _staged(self, column: str) -> Estimate:
+        return Estimate(*(float(self.staged[column + end].iloc[-1]) for end in SUFFIXES))
 
     @cached_property
     def bands(self) -> Floats:
@@ -104,6 +108,11 @@ class Outlook:
     def projected(self, marker: int, years: float) -> Estimate:
         low, _, median, _, high = self.bands[self.row(years), marker].tolist()
         return Estimate(median, low, high)
+
+    @property
+    def measured(self) -> list[int]:
+        """The places of the markers that have a result."""
+        return np.flatnonzero(self.patient.visits[self.model.marker_names].notna().any()).tolist()
 
     @cached_property
     def stage(self) -> int:
@@ -130,16 +139,16 @@ class Outlook:
         if not summary.densities:
             return None
         shares = np.cumsum(sum(each.visits * np.array(each.density) for each in summary.densities))
-        return float(np.interp(self.score.median, summary.score_grid, shares / shares[-1]))
+        return float(np.interp(self.score.value, summary.score_grid, shares / shares[-1]))
 
     @property
     def usual_paces(self) -> Floats | None:
         """The quartiles among the cohort's subjects who were as ill."""
         summary = self.model.cohort
         if name := summary.diagnosis_marker:
-            projected = self.projected(self.model.marker_names.index(name), 0).median
+            projected = self.projected(self.model.marker_names.index(name), 0).value
             return summary.usual_paces([projected, *self.patient.visits[name].dropna()][-1])
-        return summary.usual_paces(self.score.median)
+        return summary.usual_paces(self.score.value)
 
     @property
     def chance_of_fast_pace(self) -> float | None:

@@ -58,6 +58,7 @@ class Sheet:
             reason = patients.refused["reason"][:1]
             raise InputError(" ".join([*reason, *patients.notes]) or "There are no visits.")
         table = as_text(patients.cohort).drop(columns="subject")
+        table[AGE] = patients.cohort.visits[AGE].round(4).map(_text)
         facts = {each.name: table.pop(each.name).iloc[0] for each in patients.cohort.covariates}
         sheet = cls(False, facts, table.to_dict("records"))
         if isinstance(source, pd.DataFrame):

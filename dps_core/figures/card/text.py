@@ -45,19 +45,20 @@ def forecast_warning(model: ProgressionModel, marker: Marker) -> str:
     """Why this marker's projection deserves less trust; "" if there is no such reason."""
     errors = [each.error_of(marker.name) for each in validations_of(model)]
     if any(error and not error.beats_last_value for error in errors):
-        return "In validation, no better than the last value"
-    return "This projection is not validated" if errors and not any(errors) else ""
+        return "No better than the last value in validation"
+    return "Not validated" if errors and not any(errors) else ""
 
 
 def _headline(validation: Validation) -> str:
     overall = [each for each in validation.errors if each.by == "all"]
     named = sorted(overall, key=lambda each: -each.forecasts)[:_MARKERS_NAMED]
     errors = ", ".join(
-        f"{each.marker} {number(each.model)} ({number(each.last_value)})" for each in named
+        f"{each.marker} {number(each.model)} (last value {number(each.last_value)})"
+        for each in named
     )
     held = sum(each.coverage_90 * each.forecasts for each in overall)
     parts = [
-        f"mean forecast error (and that of the last value) {errors}",
+        f"mean forecast error {errors}",
         f"90% bands held {whole_percent(held / sum(e.forecasts for e in overall))} of results",
     ]
     if validation.conversions:

@@ -1,16 +1,19 @@
 """All that is said about one patient, worked out once for the page, the report and the note."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from dps_core.cohort.cohort import Covariate, Marker
 from dps_core.errors import InputError
 from dps_core.evaluation.patient import influence
 from dps_core.evaluation.patient.cautions import unlike_cohort
 from dps_core.evaluation.patient.crossing import diagnosis_crossing, marker_crossing
 from dps_core.evaluation.patient.outlook import Outlook
+from dps_core.evaluation.patient.sheet import as_text
 from dps_core.evaluation.stages import HORIZONS
 from dps_core.figures.card import text
 from dps_core.figures.numbers import number
@@ -21,6 +24,7 @@ from dps_core.model.base import ProgressionModel
 NEXT_STAGE = "next:"
 
 _UNUSUAL_DIAGNOSIS = 0.03
+_NOTE_HORIZONS = (1.0, 3.0)
 
 
 def threshold_choices(model: ProgressionModel) -> dict[str, str]:
@@ -52,13 +56,15 @@ class Assessment:
     @cached_property
     def crossing(self) -> Statement | str:
         """Or else what the user has yet to choose."""
-        name = self.threshold.partition(":")[2]
+        name, outlook = self.threshold.partition(":")[2], self.outlook
+        model, condition = outlook.model, words.proviso(outlook.model)
         try:
             if not self.needs_level:
-                return words.crossing(diagnosis_crossing(self.outlook, name or None))
+                return words.crossing(diagnosis_crossing(outlook, name or None), condition)
             if self.level is None:
-                return "Enter a level, to see when it is likely to be crossed."
-            return words.crossing(marker_crossing(self.outlook, name, self.level))
+                return "Choose a test and enter a level, to see when it is likely to be crossed."
+            warning = text.forecast_warning(model, model.markers[model.marker_names.index(name)])
+            return words.crossing(marker_crossing(outlook, name, self.level), condition, warning)
         except InputError as error:
             return str(error)
 
@@ -81,13 +87,19 @@ class Assessment:
     @property
     def latest_results(self) -> str:
         outlook, model = self.outlook, self.outlook.model
-        latest = outlook.patient.visits.iloc[-1]
-        results = ", ".join(
-            f"{name_of(marker)} = {latest[marker.name]:g} {marker.unit}".strip()
-            for marker in (*model.markers, *model.entry_markers)
-            if pd.notna(latest[marker.name])
-        )
-        return f"Results at that visit: {results or 'none'}."
+        typed = as_text(outlook.patient)
+        latest, first = typed.iloc[-1], typed.iloc[outlook.entry]
+
+        def listed(variables: Iterable[Marker | Covariate], row: pd.Series) -> str:
+            return ", ".join(
+                f"{each.label or each.name} = {row[each.name]} {each.unit}".strip()
+                for each in variables
+                if row[each.name]
+            )
+
+        at_entry = listed([*model.entry_markers, *model.covariates], first)
+        results = f"Results at that visit: {listed(model.markers, latest) or 'none'}."
+        return results + f" At entry: {at_entry}." * bool(at_entry)
 
     @cached_property
     def chances(self) -> dict[str, dict[str, Chance]]:
@@ -109,6 +121,10 @@ class Assessment:
             for label, row in zip(labels, rows, strict=True)
             if np.isfinite(row).all()
         }
+
+    @property
+    def chances_title(self) -> str:
+        return f"Chance of each diagnosis, {words.proviso(self.outlook.model)}"
 
     @property
     def chances_basis(self) -> str:
@@ -133,8 +149,7 @@ class Assessment:
         odd = [
             f"{name_of(each.marker)} is {amount(each.value)} where the others suggest "
             f"{amount(each.expected.low)} to {amount(each.expected.high)}"
-            for each in self.contributions
-            if each.contradicts
+            for each in influence.contradictions(outlook)
         ]
         if odd:
             found.append(f"The markers contradict each other: {'; '.join(odd)}. Check the entries.")
@@ -179,7 +194,8 @@ class Assessment:
             table[f"In {in_years(years)}"] = [
                 amounts(outlook.projected(index, years)) for index in range(len(model.markers))
             ]
-        return table
+        warnings = [text.forecast_warning(model, marker) for marker in model.markers]
+        return table.assign(Caution=warnings) if any(warnings) else table
 
     @property
     def contribution_table(self) -> pd.DataFrame:
@@ -207,6 +223,20 @@ class Assessment:
             for each in (self.follow_up.comparisons if self.follow_up else ())
         )
 
+    @property
+    def _projection_lines(self) -> list[str]:
+        outlook, model = self.outlook, self.outlook.model
+        lines = [f"Projected results (90% band), {words.proviso(model)}:"]
+        for index in outlook.measured or range(len(model.markers)):
+            marker = model.markers[index]
+            values = ", ".join(
+                f"{amounts(outlook.projected(index, years))} in {in_years(years)}"
+                for years in _NOTE_HORIZONS
+            )
+            warning = text.forecast_warning(model, marker)
+            lines.append(f"- {marker.title}: {values}." + f" {warning}." * bool(warning))
+        return lines
+
     def about_model(self, name: str) -> str:
         model = self.outlook.model
         return f"Model “{name}”: {text.origin(model)} {text.accuracy(model)} {text.RESEARCH_ONLY}"
@@ -220,10 +250,8 @@ class Assessment:
         lines = [
             f"{self.basis} {self.latest_results}",
             *map(str, self.statements),
-            *(
-                [f"Chance of each diagnosis, if alive. {self.chances_basis}", *chances]
-                * bool(chances)
-            ),
+            *[f"{self.chances_title}. {self.chances_basis}", *chances] * bool(chances),
+            *self._projection_lines,
             *self.cautions,
             self.extrapolation,
             self.about_model(model_name),

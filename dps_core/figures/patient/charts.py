@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dps_core.cohort.cohort import Marker
 from dps_core.evaluation.patient.course import cohort_course
 from dps_core.evaluation.patient.influence import FollowUp
 from dps_core.evaluation.patient.outlook import Outlook
@@ -18,65 +19,87 @@ from dps_core.figures.patient.panels import (
     panel_grid,
     stripe,
 )
+from dps_core.figures.patient.words import name_of
 from dps_core.figures.theme import BLUE, FAINT, INK, MUTED, VERMILION, plain, translucent
-from dps_core.model.base import SUFFIXES
+from dps_core.model.base import SUFFIXES, ProgressionModel
 from dps_core.records import Floats
 
+PANELS_A_PAGE = 12
+
 _SMOOTHING_YEARS = 0.4
+_LEAST_SPAN = 0.5  # of the cohort's usual range, so that noise does not look like change
 _RESULT = {"color": INK, "size": 7, "line": {"color": "white", "width": 1}}
 
 
+def place_height(model: ProgressionModel) -> int:
+    return 64 + max(20 * len(model.cohort.densities), 44)
+
+
 def among_cohort(outlook: Outlook) -> Spec:
-    """The cohort's scores by diagnosis, and the patient's with its interval."""
+    """A row for the patient's score with its interval, and one for the scores of each diagnosis."""
     summary, score = outlook.model.cohort, outlook.score
     colours, grid = theme.diagnosis_colours(summary.diagnoses), np.array(summary.score_grid)[::2]
-    data = []
-    for each in summary.densities:
-        colour = colours.get(each.diagnosis or "", FAINT)
-        heights = np.array(each.density[::2]) / (max(each.density) or 1)
-        trace = line(grid, heights, plain(each.diagnosis or "Cohort"), color=colour, width=1)
-        data.append(trace | {"fill": "tozeroy", "fillcolor": translucent(colour, 0.18)})
-    patient = _results([score.median], [0.5], "This patient", "%{x:.1f}")
+    data, rows = [], {0.4: "<b>Patient</b>"}
+    for place, each in enumerate(summary.densities, 1):
+        colour = colours.get(each.diagnosis or "", MUTED)
+        heights = 0.92 * np.array(each.density[::2]) / (max(each.density) or 1)
+        data.append(band(grid, 0 * grid - place, heights - place, "", translucent(colour, 0.55)))
+        rows[0.3 - place] = plain(each.diagnosis or "Cohort")
+    patient = _results([score.value], [0.4], "Patient", "%{x:.1f}")
     patient["marker"] = _RESULT | {"size": 13, "symbol": "diamond"}
-    patient["error_x"] = _whiskers([score.median], [score.low], [score.high], INK) | {
-        "thickness": 2
-    }
+    patient["error_x"] = _whiskers([score.value], [score.low], [score.high], INK)
+    title = {"text": outlook.model.score_label, "standoff": 2, "font": {"size": 11}}
     layout = {
         "template": TEMPLATE_SPEC,
-        "height": 150,
-        "margin": {"l": 8, "r": 8, "t": 28, "b": 42, "autoexpand": False},
-        "xaxis": FIXED_AXIS | {"title": {"text": outlook.model.score_label, "standoff": 2}},
-        "yaxis": FIXED_AXIS | {"visible": False, "range": [0, 1.05]},
-        "legend": {"itemclick": False, "itemdoubleclick": False},
+        "height": place_height(outlook.model),
+        "margin": {"l": 56, "r": 8, "t": 4, "b": 38},
+        "showlegend": False,
+        "shapes": [stripe(score.low, score.high, "", translucent(INK, 0.12)) | {"yref": "paper"}],
+        "xaxis": FIXED_AXIS | {"title": title, "nticks": 8},
+        "yaxis": {
+            "fixedrange": True,
+            "range": [-len(summary.densities) - 0.1, 0.8],
+            "tickvals": list(rows),
+            "ticktext": list(rows.values()),
+            "ticks": "",
+            "showline": False,
+            "showgrid": False,
+        },
     }
     return {"data": [*data, patient], "layout": layout}
+
+
+def drawn_markers(outlook: Outlook, page: int) -> list[int]:
+    """The places of a page of markers. Those with results come first."""
+    measured, places = set(outlook.measured), range(len(outlook.model.markers))
+    return sorted(places, key=lambda at: at not in measured)[page * PANELS_A_PAGE :][:PANELS_A_PAGE]
 
 
 def projections(
     outlook: Outlook,
     follow_up: FollowUp | None,
+    markers: list[int],
     *,
-    markers: list[int] | None = None,
     columns: int = 3,
-    row_height: int = 220,
+    row_height: int = 208,
 ) -> Spec:
-    """A panel for each of `markers`, given by place; by default for all."""
+    """A panel for each of `markers`, given by place."""
     model, ages = outlook.model, outlook.ages
-    shown = range(len(model.markers)) if markers is None else markers
-    panels = [_projection(outlook, index, follow_up) for index in shown]
+    panels = [_projection(outlook, index, follow_up) for index in markers]
     x_range = (ages[0] - 0.04 * np.ptp(ages), ages[-1])
     x_title = "Age (years)" if model.cohort.time_is_age else "Years since the first visit"
     return panel_grid(panels, x_title, x_range, columns, _height(row_height, panels))
 
 
-def on_curves(outlook: Outlook) -> Spec:
+def on_curves(outlook: Outlook, markers: list[int]) -> Spec:
     """Each marker's curve, with the patient's results at the scores of their visits."""
     model, score, course = outlook.model, outlook.score, cohort_course(outlook.model)
     scores = outlook.staged[model.score_column].to_numpy()
     lowest, highest = (outlook.staged[model.score_column + end] for end in list(SUFFIXES)[1:])
     ends = min(course.scores[0], lowest.min()), max(course.scores[-1], highest.max())
     curves, panels = getattr(model, "curves", None), []
-    for index, marker in enumerate(model.markers):
+    for index in markers:
+        marker = model.markers[index]
         low, middle, high = course.bands[marker.name]
         middle = curves[index].values(course.scores) if curves else middle
         values = outlook.patient.visits[marker.name].to_numpy()
@@ -87,9 +110,11 @@ def on_curves(outlook: Outlook) -> Spec:
             line(course.scores, middle, "The cohort's curve", color=MUTED, width=2),
             results | {"mode": "lines+markers", "line": {"color": INK, "width": 1}},
         ]
-        interval = stripe(score.low, score.high, translucent(BLUE, 0.2))
-        panels.append(Panel(marker.title, traces, shapes=[interval]))
-    return panel_grid(panels, model.score_label, ends, 3, _height(220, panels))
+        interval = stripe(score.low, score.high, "The stage now", translucent(BLUE, 0.2))
+        panels.append(
+            Panel(name_of(marker), _subtitle(marker, known.any()), traces, shapes=[interval])
+        )
+    return panel_grid(panels, model.score_label, ends, 3, _height(208, panels))
 
 
 def _height(row_height: int, panels: list[Panel]) -> int:
@@ -111,25 +136,45 @@ def _projection(outlook: Outlook, index: int, follow_up: FollowUp | None) -> Pan
         band(ahead, bands[1], bands[3], "50% band", translucent(BLUE, 0.26)),
         median,
     ]
+    shown = [bands.min(), bands.max(), *drawn[2], *visits[marker.name].dropna()]
     for each in follow_up.comparisons if follow_up else ():
         if each.marker == marker:
+            shown += each.projected
             middle, low, high = ([value] for value in each.projected)
-            trace = _results(
-                ahead[:1], middle, "Projected before this visit", "Projected %{y:.3~r}"
-            )
+            trace = _results(ahead[:1], middle, "Earlier projection", "Projected %{y:.3~r}")
             trace["marker"] = {"color": VERMILION, "symbol": "circle-open", "size": 9}
             traces.append(trace | {"error_y": _whiskers(middle, low, high, VERMILION)})
     known = visits[marker.name].notna().to_numpy()
     if known.any():
         results = visits["age"].to_numpy()[known], visits[marker.name].to_numpy()[known]
         traces.append(_results(*results, "Result", "At %{x:.1f}: %{y}"))
-    beyond = stripe(max(outlook.supported_until, ahead[0]), ages[-1], translucent(FAINT, 0.22))
+    start = max(outlook.supported_until, ahead[0])
+    beyond = stripe(start, ages[-1], "Extrapolated", translucent(FAINT, 0.22))
     return Panel(
-        marker.title + ("" if known.any() else " · not measured"),
+        name_of(marker),
+        _subtitle(marker, known.any()),
         traces,
         forecast_warning(outlook.model, marker),
         [beyond] if outlook.supported_until < ages[-1] else [],
+        _y_range(np.array(shown), outlook.model.cohort.usual_ranges.get(marker.name)),
     )
+
+
+def _subtitle(marker: Marker, measured: bool) -> str:
+    return " · ".join(filter(None, [marker.unit, "not measured" * (not measured)]))
+
+
+def _y_range(values: Floats, usual: tuple[float, float] | None) -> tuple[float, float]:
+    low, high = values.min(), values.max()
+    if usual:
+        # A skewed marker's usual range is mostly tail, so the widening has a limit.
+        wanted = min(_LEAST_SPAN * (usual[1] - usual[0]), 3 * (high - low) or np.inf)
+        extra = max(wanted - (high - low), 0)
+        room_below, room_above = max(low - usual[0], 0), max(usual[1] - high, 0)
+        below = min(max(extra / 2, extra - room_above), room_below)
+        low, high = low - below, high + extra - below
+    margin = 0.05 * (high - low) or 1.0
+    return low - margin, high + margin
 
 
 def _smoothed(ages: Floats, quantiles: Floats) -> Floats:

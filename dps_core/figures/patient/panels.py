@@ -4,27 +4,32 @@ at each keystroke.
 
 from dataclasses import dataclass, field
 from math import ceil
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
 
-from dps_core.figures.theme import TEMPLATE, VERMILION, plain
+from dps_core.figures.theme import MUTED, TEMPLATE, plain
 from dps_core.records import Floats
 
 Spec = dict[str, Any]
 
-FIXED_AXIS = {"fixedrange": True, "automargin": False}
+# Each of these spares plotly the measuring of labels, which is most of a redraw.
+FIXED_AXIS = {"fixedrange": True, "automargin": False, "tickangle": 0, "ticklabeloverflow": "allow"}
 TEMPLATE_SPEC = TEMPLATE.to_plotly_json()
 
-_ABOVE, _BELOW, _LEGEND, _GAP = 26, 48, 30, 0.2
+_ABOVE, _BELOW, _AXIS_TITLE, _LEGEND, _GAP = 36, 34, 10, 42, 0.22
+_LETTERS_A_ROW = 76  # of headings, across all columns
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
+    subtitle: str
     traces: list[Spec]
     warning: str = ""
     shapes: list[Spec] = field(default_factory=list)  # x in data, y from 0 to 1
+    y_range: tuple[float, float] | None = None
 
 
 def panel_grid(
@@ -36,9 +41,21 @@ def panel_grid(
     inner = rows * row_height - _ABOVE - _BELOW
     layout: Spec = {
         "template": TEMPLATE_SPEC,
-        "height": rows * row_height + _LEGEND,
-        "margin": {"l": 44, "r": 8, "t": _ABOVE + _LEGEND, "b": _BELOW, "autoexpand": False},
-        "legend": {"y": 1 + _ABOVE / inner, "itemclick": False, "itemdoubleclick": False},
+        "font": {"size": 12 if columns < 4 else 10},
+        "height": rows * row_height + _LEGEND + _AXIS_TITLE,
+        "margin": {
+            "l": 44,
+            "r": 8,
+            "t": _ABOVE + _LEGEND,
+            "b": _BELOW + _AXIS_TITLE,
+            "autoexpand": False,
+        },
+        "legend": {
+            "y": 1 + (_ABOVE + 2) / inner,
+            "itemclick": False,
+            "itemdoubleclick": False,
+            "font": {"size": 11},
+        },
         "annotations": [],
         "shapes": [],
     }
@@ -52,11 +69,23 @@ def panel_grid(
             "domain": [left, min(1.0, left + (1 - _GAP) / (columns - _GAP))],
             "anchor": y,
             "range": x_range,
-            "title": {"text": x_title, "font": {"size": 11}, "standoff": 2},
+            "title": {
+                "text": x_title if index + columns >= len(panels) else "",
+                "font": {"size": 11},
+                "standoff": 2,
+            },
         }
-        layout[f"yaxis{y[1:]}"] = FIXED_AXIS | {"domain": [bottom, top], "anchor": x, "nticks": 5}
-        layout["annotations"] += _headings(panel, x, y)
-        layout["shapes"] += [{**each, "xref": x, "yref": f"{y} domain"} for each in panel.shapes]
+        layout[f"yaxis{y[1:]}"] = FIXED_AXIS | {
+            "domain": [bottom, top],
+            "anchor": x,
+            "nticks": 6,
+            "range": panel.y_range,
+        }
+        layout["annotations"] += _headings(panel, x, y, max(_LETTERS_A_ROW // columns, 22))
+        layout["shapes"] += [
+            each | {"xref": x, "yref": f"{y} domain", "showlegend": index == 0}
+            for each in panel.shapes
+        ]
         for trace in panel.traces:
             data.append(
                 trace | {"xaxis": x, "yaxis": y, "showlegend": trace.get("name") not in named}
@@ -75,9 +104,9 @@ def band(x: Floats, low: Floats, high: Floats, name: str, colour: str) -> Spec:
     return outline | {"fill": "toself", "fillcolor": colour}
 
 
-def stripe(start: float, end: float, colour: str) -> Spec:
+def stripe(start: float, end: float, name: str, colour: str) -> Spec:
     """A shape over the whole height of a panel."""
-    place = {"x0": start, "x1": end, "y0": 0, "y1": 1}
+    place = {"x0": start, "x1": end, "y0": 0, "y1": 1, "name": name}
     return place | {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below"}
 
 
@@ -85,14 +114,25 @@ def listed(values: Floats) -> list[float]:
     return [float(f"{value:.5g}") for value in np.asarray(values).tolist()]
 
 
-def _headings(panel: Panel, x: str, y: str) -> list[Spec]:
-    corner = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left"}
-    title = corner | {"text": f"<b>{plain(panel.title)}</b>", "yanchor": "bottom", "yshift": 2}
+def _headings(panel: Panel, x: str, y: str, letters: int) -> list[Spec]:
+    def fitted(text: str) -> str:
+        half = letters // 2  # long names often differ only at their end
+        return plain(text if len(text) <= letters + 1 else f"{text[:half]}…{text[-half:]}")
+
+    corner = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1}
+    corner |= {"xanchor": "left", "align": "left"}
+    subtitle = f"<br><span style='color:{MUTED}'>{fitted(panel.subtitle)}</span>"
+    title = corner | {
+        "text": f"<b>{fitted(panel.title)}</b>" + subtitle * bool(panel.subtitle),
+        "yanchor": "bottom",
+        "yshift": 2,
+    }
     warning = corner | {
-        "text": panel.warning,
-        "yanchor": "top",
-        "bgcolor": "#fff4d6",
-        "bordercolor": VERMILION,
-        "font": {"size": 10},
+        "text": "<br>".join(wrap(panel.warning, letters + 4)),
+        "yanchor": "middle",
+        "y": 0.8,
+        "xshift": 4,
+        "bgcolor": "rgba(255,244,214,0.85)",
+        "font": {"size": 10, "color": "#5c3d00"},
     }
     return [title, warning] if panel.warning else [title]

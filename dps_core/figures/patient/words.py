@@ -10,13 +10,11 @@ from dps_core.evaluation.patient.influence import FollowUp
 from dps_core.evaluation.patient.outlook import STEP, Estimate, Outlook
 from dps_core.figures.chances import whole_percent
 from dps_core.figures.numbers import interval, number
+from dps_core.figures.patient.gauges import Gauge, crossing_gauge, pace_gauge, visit_gauge
 from dps_core.model.base import INTERVAL, ProgressionModel
 
 _LIKELY = 0.8
-_ONSET = (
-    "Onset is the model's convention: the time at which the modelled score starts to leave its "
-    "healthy level. It is not the date of the first symptom."
-)
+_ONSET = "Onset is when the modelled score leaves its healthy level, not the first symptom."
 _SHORTEST_SPAN = 0.4  # years; visits closer than this say next to nothing of the pace
 
 
@@ -25,6 +23,7 @@ class Statement:
     topic: str
     headline: str
     detail: str
+    gauge: Gauge | None = None
 
     def __str__(self) -> str:
         return f"{self.topic} – {self.headline}. {self.detail}"
@@ -46,7 +45,7 @@ def amount(value: float) -> str:
 
 
 def amounts(estimate: Estimate) -> str:
-    return f"{amount(estimate.median)} ({amount(estimate.low)} to {amount(estimate.high)})"
+    return f"{amount(estimate.value)} ({amount(estimate.low)} to {amount(estimate.high)})"
 
 
 def name_of(marker: Marker) -> str:
@@ -57,23 +56,31 @@ def in_years(years: float) -> str:
     return "1 year" if years == 1 else f"{years:g} years"
 
 
+def proviso(model: ProgressionModel) -> str:
+    """Whom a projection is for. A model may have learnt that the fastest leave a study first."""
+    estimates = getattr(model, "estimates", None)
+    selected = estimates is not None and estimates.attendance.by_score > 0
+    return "if alive and still being seen" if selected else "if alive"
+
+
 def standing(outlook: Outlook) -> Statement:
     score, model = outlook.score, outlook.model
     detail = [f"90% interval {interval(score.low, score.high, 1)}."]
+    if (share := outlook.share_of_cohort_below) is not None:
+        more = "Longer than at" if model.kind == "dot" else "More advanced than"
+        detail.append(f"{more} {whole_percent(share)} of the cohort's visits.")
     if outlook.from_markers is not None:
         likeliest = int(outlook.from_markers.argmax())
         detail.append(
-            f"The results are most like those of {model.cohort.diagnoses[likeliest]} "
+            f"By the results alone, the likeliest stage is {model.cohort.diagnoses[likeliest]} "
             f"({whole_percent(outlook.from_markers[likeliest])})."
         )
-    if (share := outlook.share_of_cohort_below) is not None:
-        more = "Longer than at" if model.kind == "dot" else "Further on than"
-        detail.append(f"{more} {whole_percent(share)} of the cohort's visits.")
-    if model.kind == "dot":
-        detail.append(
-            f"{_ONSET} A minus means that it is still to come." if score.low < 0 else _ONSET
-        )
-    headline = f"{model.score_label}: {number(score.median, 1)}"
+    if calibration := getattr(model, "calibration", None):
+        zero = calibration.group or "the cohort at entry"
+        detail.append(f"A score of 0 is typical of {zero}.")
+    else:
+        detail.append(_ONSET + " A minus means that it is still to come." * (score.low < 0))
+    headline = f"{model.score_label}: {number(score.value, 1)}"
     return Statement("Where the patient stands", headline, " ".join(detail))
 
 
@@ -87,7 +94,7 @@ def pace(outlook: Outlook) -> Statement:
     estimate, chance = outlook.pace, outlook.chance_of_fast_pace
     usual = outlook.usual_paces
     detail = (
-        f"{outlook.model.pace_label}: {number(estimate.median, 2)} "
+        f"{outlook.model.pace_label}: {number(estimate.value, 2)} "
         f"(90% interval {interval(estimate.low, estimate.high, 2)})"
     )
     detail += "." if usual is None else f"; typical at this stage is {number(usual[1], 2)}."
@@ -95,12 +102,13 @@ def pace(outlook: Outlook) -> Statement:
         why = "With one visit" if len(outlook.staged) == 1 else "With results so close in time"
         detail = f"{why}, the pace comes from the cohort, not from this patient's change. {detail}"
         return Statement("Pace", "Not yet measured", detail)
-    if chance is None:
-        return Statement("Pace", number(estimate.median, 2), f"{detail} Too few others to compare.")
-    headline = "Not clearly faster or slower than others at this stage"
+    if chance is None or usual is None:
+        return Statement("Pace", number(estimate.value, 2), f"{detail} Too few others to compare.")
+    headline = "Not clearly faster or slower than others"
     if max(chance, 1 - chance) >= _LIKELY:
-        headline = f"Probably {'faster' if chance > 0.5 else 'slower'} than others at this stage"
-    return Statement("Pace", headline, f"{detail} Chance of being faster: {whole_percent(chance)}.")
+        headline = f"Probably {'faster' if chance > 0.5 else 'slower'} than others"
+    detail += f" Chance of being faster than that: {whole_percent(chance)}."
+    return Statement("Pace", headline, detail, pace_gauge(estimate, usual[1]))
 
 
 def course(outlook: Outlook) -> Statement | None:
@@ -114,10 +122,10 @@ def course(outlook: Outlook) -> Statement | None:
     return Statement("Chance of being a slow progressor", whole_percent(latest["p_slow"]), detail)
 
 
-def crossing(result: Crossing) -> Statement:
-    earliest, middle, latest = (result.when(level) for level in (INTERVAL[0], 0.5, INTERVAL[1]))
+def crossing(result: Crossing, condition: str, warning: str = "") -> Statement:
+    earliest, middle, latest = result.likely_times
     horizon = in_years(result.years[-1])
-    chance = f"Chance within {horizon}, if alive: {whole_percent(result.chances[-1])}."
+    chance = f"Chance within {horizon}, {condition}: {whole_percent(result.chances[-1])}."
     if middle == 0:
         headline = "Already reached" if latest == 0 else "Probably reached already"
         detail = f"Chance that it has been: {whole_percent(result.chances[0])}."
@@ -134,18 +142,21 @@ def crossing(result: Crossing) -> Statement:
         detail += f" Chance that it has been reached already: {whole_percent(result.chances[0])}."
     if result.measured_past and middle != 0:
         detail += " The latest result is past this level, but the underlying level may not be."
-    return Statement(f"Time to {result.what}", headline, detail)
+    if warning:
+        detail += f" This test's projection: {warning.lower()}."
+    return Statement(f"Time until {result.what}", headline, detail, crossing_gauge(result))
 
 
 def against_projection(result: FollowUp) -> Statement:
     headline = "As expected"
     if not INTERVAL[0] <= result.worse_than <= INTERVAL[1]:
         headline = f"{'Faster' if result.worse_than > 0.5 else 'Slower'} than expected"
+    share, side = max((result.worse_than, "worse"), (1 - result.worse_than, "better"))
     detail = (
-        f"Taken together, the results are worse than {whole_percent(result.worse_than)} of those "
-        f"projected from the earlier visits, {_time(result.years)} before."
+        f"Taken together, the results are {side} than {whole_percent(share)} of those that were "
+        f"projected for it {_time(result.years)} earlier."
     )
-    return Statement("The latest visit", headline, detail)
+    return Statement("The latest visit", headline, detail, visit_gauge(result.worse_than))
 
 
 def next_test(gains: list[tuple[Marker, float]]) -> str:

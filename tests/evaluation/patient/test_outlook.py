@@ -25,7 +25,7 @@ def test_the_page_gives_the_numbers_of_stage_and_forecast(model):
     outlook = Outlook.of(model, patient(), in_study=True)
     staged = model.stage(patient()).iloc[-1]
     ahead = model.forecast(patient(), pd.DataFrame({"subject": ["a"], "age": [75.0]})).iloc[0]
-    assert outlook.score.median == staged[model.score_column]
+    assert outlook.score.value == staged[model.score_column]
     assert outlook.projected(model.marker_names.index("CDRSB"), 2) == pytest.approx(
         tuple(ahead[["CDRSB", "CDRSB_low", "CDRSB_high"]])
     )
@@ -53,7 +53,7 @@ def test_crossing_times_are_the_quantiles_of_the_draws(model):
     crossed = outlook.paths.expected[outlook.now :, index] >= 4.5
     times = np.where(crossed.any(axis=0), outlook.years[crossed.argmax(axis=0)], np.inf)
     crossing = marker_crossing(outlook, "CDRSB", 4.5)
-    assert crossing.what.endswith("4.5 or above")
+    assert crossing.what.endswith("is 4.5 points or above")
     assert crossing.when(0.25) == pytest.approx(np.sort(times)[len(times) // 4], abs=0.25)
     assert diagnosis_crossing(Outlook.of(model, patient(diagnosis="MCI"))).what == "AD"
     with pytest.raises(InputError, match="cannot be 40"):
@@ -63,7 +63,7 @@ def test_crossing_times_are_the_quantiles_of_the_draws(model):
 def test_a_falling_marker_crosses_downwards(dps_model):
     outlook = Outlook.of(dps_model, patient())
     near, far = (marker_crossing(outlook, "MMSE", level) for level in (24, 15))
-    assert near.what == "MMSE below 24"
+    assert near.what == "MMSE is below 24 points"
     assert near.chances[-1] > far.chances[-1] + 0.2
 
 
@@ -79,7 +79,7 @@ def test_a_falling_marker_crosses_downwards(dps_model):
 )
 def test_a_crossing_in_words(chances, headline):
     crossing = Crossing("AD", np.array([0, 2.5, 5]), np.array(chances))
-    assert words.crossing(crossing).headline == headline
+    assert words.crossing(crossing, "if alive").headline == headline
 
 
 @pytest.mark.parametrize(("later", "verdict"), [(12, "Faster"), (4, "As"), (0.5, "Slower")])
@@ -95,7 +95,7 @@ def test_a_contribution_is_the_difference_from_leaving_the_marker_out(dps_model)
     visits = patient(ADAS=[22, 25])
     outlook, without = (Outlook.of(dps_model, v) for v in (visits, visits.drop(columns="ADAS")))
     adas = next(each for each in influence.contributions(outlook) if each.marker.name == "ADAS")
-    assert adas.shift == pytest.approx(outlook.score.median - without.score.median, abs=0.1)
+    assert adas.shift == pytest.approx(outlook.score.value - without.score.value, abs=0.1)
     assert adas.shift > 0
 
 
@@ -138,7 +138,7 @@ def test_a_file_gives_each_patient_their_own_numbers_or_a_reason(model):
     assert list(table["subject"]) == list(visits["subject"].unique())
     assert table["reason"].str.contains("MMSE is 88").tolist() == [True] + [False] * 11
     alone = Outlook.of(model, visits[visits["subject"] == table["subject"][3]])
-    assert table[model.score_column][3] == pytest.approx(alone.score.median, abs=1e-3)
+    assert table[model.score_column][3] == pytest.approx(alone.score.value, abs=1e-3)
     assert table["p_AD_in_3y"][3] == pytest.approx(alone.probabilities[alone.row(3), 2], abs=1e-3)
     refused, parts = split_patients(model, model.read(visits))
     assert (list(refused.columns), len(refused), len(parts)) == (list(table.columns), 1, 1)
@@ -146,6 +146,6 @@ def test_a_file_gives_each_patient_their_own_numbers_or_a_reason(model):
 
 def test_an_onset_model_asks_for_its_score_first(dot_model):
     visits = patient([72], CDRSB=[None])
-    assert "Blank at the first visit: CDR sum of boxes" in said(dot_model, visits)
+    assert "Blank at the first visit: CDR-SOB" in said(dot_model, visits)
     gains = influence.missing_tests(Outlook.of(dot_model, visits))
     assert {marker.name for marker, _ in gains[:2]} == {"CDRSB", "ADAS11"}

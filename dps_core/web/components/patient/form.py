@@ -10,7 +10,7 @@ from dps_core.evaluation.patient.sheet import AGE, BIRTH, DATE, DIAGNOSIS, FACT,
 from dps_core.model.base import ProgressionModel
 from dps_core.web.components.icons import icon
 
-_TYPING_PAUSE_MS = 60
+_TYPING_PAUSE_MS = 30
 
 
 def cell_id(visit: Any, field: Any) -> dict[str, Any]:
@@ -51,7 +51,10 @@ def flow_sheet(model: ProgressionModel, sheet: Sheet, focus_last: bool = False) 
     grid = html.Div(
         columns,
         className="flow-sheet",
-        style={"gridTemplateRows": f"repeat({len(headings)}, auto)"},
+        style={
+            "gridTemplateRows": f"repeat({len(headings)}, auto)",
+            "--letters": max(map(len, model.cohort.diagnoses), default=0),
+        },
     )
     # The other way of timing stays in the form, hidden, so that switching loses nothing.
     return html.Div(

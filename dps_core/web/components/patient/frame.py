@@ -8,6 +8,7 @@ from dash import dcc, html
 from dps_core.evaluation.patient.sheet import Sheet
 from dps_core.figures.card import text
 from dps_core.figures.patient.assessment import threshold_choices
+from dps_core.figures.patient.charts import PANELS_A_PAGE, place_height
 from dps_core.model.base import ProgressionModel
 from dps_core.web.components.badges import simulated_badge
 from dps_core.web.components.downloads import download_button
@@ -43,9 +44,7 @@ def _about(entry: ModelEntry, model: ProgressionModel) -> Any:
         "Model card", href=href(f"/models/{entry.id}/card"), target="_blank", className="link"
     )
     evidence = f" {text.design(validations[0])}. " if validations else " "
-    warnings = f"The fit has {len(model.findings)} finding(s) to read first. " * bool(
-        model.findings
-    )
+    warnings = "Read the cautions on its card first. " * bool(model.findings)
     badges = [
         simulated_badge(entry.simulated),
         None if validations else dmc.Badge("not validated", color="red"),
@@ -142,17 +141,17 @@ def _results(model: ProgressionModel) -> html.Div:
         "Summary",
         html.Div(id="patient-cautions"),
         html.Div(
-            [html.Div(id="patient-standing"), results.graph("patient-place")],
+            [html.Div(id="patient-standing"), results.graph("patient-place", place_height(model))],
             className="statements",
         ),
         html.Div(id="patient-chances"),
-        html.Div(id="patient-statements", className="statements"),
+        html.Div(id="patient-statements", className="statements tiles"),
         html.Div(
             [
                 html.Div(id="patient-crossing"),
                 dmc.Group([*threshold, horizon], gap=6, align="flex-start", wrap="nowrap"),
             ],
-            className="statements",
+            className="statements tile",
         ),
         lead=html.Span(id="patient-basis"),
         actions=[
@@ -168,7 +167,7 @@ def _results(model: ProgressionModel) -> html.Div:
             value=next(iter(results.VIEWS)),
             fullWidth=True,
         ),
-        html.Div(results.graph("patient-projections"), id="patient-figure"),
+        html.Div([_pages(model), results.graph("patient-projections")], id="patient-figure"),
         dmc.Stack(id="patient-details", gap="xs"),
     ]
     return html.Div(
@@ -176,6 +175,24 @@ def _results(model: ProgressionModel) -> html.Div:
         id="patient-results",
         className="patient-results findings",
         hidden=True,
+    )
+
+
+def _pages(model: ProgressionModel) -> dmc.Select:
+    count = len(model.markers)
+    pages: Any = [
+        {"value": str(page), "label": f"{first + 1} to {min(first + PANELS_A_PAGE, count)}"}
+        for page, first in enumerate(range(0, count, PANELS_A_PAGE))
+    ]
+    return dmc.Select(
+        id="patient-page",
+        label="Tests drawn, the measured first",
+        data=pages,
+        value="0",
+        allowDeselect=False,
+        size="xs",
+        w=200,
+        display="block" if len(pages) > 1 else "none",
     )
 
 

@@ -7,6 +7,7 @@ from dash import dcc, html
 
 from dps_core.figures.patient import charts
 from dps_core.figures.patient.assessment import Assessment
+from dps_core.figures.patient.panels import Spec
 from dps_core.model.provenance import SIMULATED_LABEL
 from dps_core.web.components.patient import results
 
@@ -16,15 +17,9 @@ _PANELS = 8
 
 def report(assessment: Assessment, model_name: str) -> html.Article:
     outlook, model = assessment.outlook, assessment.outlook.model
-    measured = outlook.patient.visits[model.marker_names].notna().any().to_numpy()
-    shown = sorted(range(len(measured)), key=lambda index: not measured[index])[:_PANELS]
-    figure = charts.projections(
-        outlook, assessment.follow_up, markers=sorted(shown), columns=4, row_height=150
-    )
-    figure["layout"]["width"] = _WIDTH
-    config: Any = {"staticPlot": True}
-    left_out = len(measured) - len(shown)
-    more = f" {left_out} more markers are not shown." if left_out else ""
+    drawn = charts.drawn_markers(outlook, 0)[:_PANELS]
+    figure = charts.projections(outlook, assessment.follow_up, drawn, columns=4, row_height=135)
+    standing, *others = (html.Div(results.statement(each)) for each in assessment.statements)
     heading = [
         html.H2("Stage and projection"),
         html.B(SIMULATED_LABEL, className="caution") if model.provenance.simulated else None,
@@ -35,15 +30,22 @@ def report(assessment: Assessment, model_name: str) -> html.Article:
             html.Header(heading),
             html.P("Patient:", className="write-in"),
             html.P(f"{assessment.basis} {assessment.latest_results}"),
+            *results.cautions(assessment),
             html.Div(
-                [html.Div(results.statement(each)) for each in assessment.statements],
+                [standing, _still(charts.among_cohort(outlook), _WIDTH // 2 - 12)],
                 className="statements",
             ),
-            *results.cautions(assessment),
             html.Div(results.chances(assessment)),
-            dcc.Graph(figure=figure, config=config, style={"height": figure["layout"]["height"]}),
-            html.P(results.projection_caption(assessment) + more),
+            html.Div(others, className="statements tiles"),
+            _still(figure, _WIDTH),
+            html.P(results.projection_caption(assessment, drawn)),
             html.Footer(assessment.about_model(model_name)),
         ],
         className="report findings",
     )
+
+
+def _still(figure: Spec, width: int) -> dcc.Graph:
+    size = {"width": width, "height": figure["layout"]["height"]}
+    config: Any = {"staticPlot": True}
+    return dcc.Graph(figure=figure | {"layout": figure["layout"] | size}, config=config, style=size)
