@@ -23,6 +23,17 @@ document.addEventListener("click", async (event) => {
   location.assign(dps.href("sign-in"));
 });
 
+// Plotly is slow to start, so it does so while the user reads, and not when a figure is wanted.
+setTimeout(() => {
+  const src = window._dashPlotlyJSURL;
+  if (!src || document.querySelector(`script[src="${src}"]`)) return;
+  // A graph waits for whatever is here, until the script puts the library in its place.
+  window.Plotly = new Promise((onload) => {
+    const onerror = () => delete window.Plotly;
+    document.body.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
+  });
+}, 1500);
+
 // Dash shows nothing when a request is refused, so a session that has ended would look frozen.
 new PerformanceObserver((list) => {
   if (list.getEntries().some((entry) => entry.responseStatus === 401)) {

@@ -27,6 +27,7 @@ class Job(Record):
     model_id: str | None  # of a fit, once it is done
     about: str | None  # the name of that model, or else of that cohort
     options: dict[str, Any]
+    low_priority: bool
     state: Literal["queued", "running", "done", "failed", "cancelled"]
     created: float
     started: float | None
@@ -141,7 +142,7 @@ class Jobs:
     def _select(self, condition: str, /, limit: int = -1, **values: Any) -> list[Job]:
         rows = self._database.rows(
             "SELECT id, task, cohort_id, model_id, options, state, created, started, ended, "
-            "fraction, message, lease_expires, coalesce("
+            "low_priority, fraction, message, lease_expires, coalesce("
             "(SELECT name FROM models WHERE id = jobs.model_id AND (owner = :me OR shared)), "
             "(SELECT name FROM cohorts WHERE id = jobs.cohort_id AND (owner = :me OR shared))"
             f") AS about FROM jobs WHERE owner = :me AND {condition} "

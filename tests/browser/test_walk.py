@@ -1,6 +1,7 @@
 """The main job, from an upload to a patient's projection."""
 
 import re
+from xml.etree import ElementTree
 
 import pandas as pd
 from playwright.sync_api import expect
@@ -60,7 +61,7 @@ def test_the_walk_with_markup_and_formulas_for_names(page, upload):
     card = page.locator(".card", has=page.locator(".js-plotly-plot", has_text=MARKUP)).last
     figure = downloaded(page, card.locator("[data-figure-format=svg]")).read_text()
     assert has_only_text(page)
-    assert "&lt;img" in figure
+    assert MARKUP in "".join(ElementTree.fromstring(figure).itertext())
     scores = pd.read_csv(downloaded(page, page.get_by_role("button", name=re.compile("CSV")).first))
     assert scores["subject"].str.startswith(f"'{FORMULA}").all()
     report = downloaded(page, page.get_by_role("button", name=re.compile("Report", re.I)).first)

@@ -4,6 +4,7 @@ One poll, which runs while the user has jobs under way, redraws every panel on t
 the background callback whenever a job could start.
 """
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ ACTIVE_COUNT = "active-count"
 _PREPARING = "preparing"
 _CHANGED = "jobs-changed"
 _TIMER = "jobs-timer"
+_QUICK_SECONDS = 5
 
 _STATES = {
     "queued": ("Waiting", "gray"),
@@ -91,7 +93,7 @@ def job_services() -> list[Any]:
     stores = [dcc.Store(id=name) for name in (WAKE_QUEUE, ACTIVE_JOBS, _CHANGED)]
     preparing = html.Div([dmc.Loader(size="sm"), kernels.PREPARING], role="status")
     notice = html.Div(preparing, id=_PREPARING, hidden=True)
-    return [*stores, notice, dcc.Interval(id=_TIMER, interval=250, max_intervals=0)]
+    return [*stores, notice, dcc.Interval(id=_TIMER, max_intervals=0)]
 
 
 def _id(part: str, name: Any) -> dict[str, Any]:
@@ -144,6 +146,7 @@ def _message(job: Job) -> str:
 
 @callback(
     Output(_TIMER, "max_intervals"),
+    Output(_TIMER, "interval"),
     Output(_PREPARING, "hidden"),
     Input(_TIMER, "n_intervals"),
     Input(_CHANGED, "data"),
@@ -155,7 +158,8 @@ def _message(job: Job) -> str:
 )
 def poll(_ticks: Any, _changed: Any, watched: list[Any], seen: list[Any], known: Any) -> Any:
     jobs, here, warming = workspace().jobs, installation(), kernels.warming.is_set()
-    active = [job.id for job in jobs.active()]
+    under_way = jobs.active()
+    active = [job.id for job in under_way]
     for panel, before in zip(watched, seen, strict=True):
         _redraw(panel, before, jobs.latest(**panel["match"]))
     if active != known:
@@ -163,7 +167,13 @@ def poll(_ticks: Any, _changed: Any, watched: list[Any], seen: list[Any], known:
         set_props(ACTIVE_COUNT, {"children": len(active) or None})
     if not warming and queue.has_work(here.database, here.settings.cores):
         set_props(WAKE_QUEUE, {"data": new_id()})
-    return -1 if active or warming else 0, not warming
+    return -1 if active or warming else 0, _pause_ms(under_way), not warming
+
+
+def _pause_ms(jobs: list[Job]) -> int:
+    """Short while someone waits for a quick job. Otherwise, polls would only slow the page."""
+    ages = [time.time() - job.created for job in jobs if not job.low_priority]
+    return 100 if min(ages, default=_QUICK_SECONDS) < _QUICK_SECONDS else 750
 
 
 def _redraw(panel: dict[str, Any], before: Any, job: Job | None) -> None:
