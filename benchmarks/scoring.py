@@ -1,7 +1,17 @@
-"""The forecast protocol's two measures. Tables match row for row."""
+"""The forecast protocol: its splits and its two measures. Tables match row for row."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+SPLITS = Path(__file__).parents[2] / "shared" / "data" / "forecast"
+
+
+def split_tables(
+    name: str, parts: tuple[str, ...] = ("train", "history", "future")
+) -> list[pd.DataFrame]:
+    return [pd.read_csv(SPLITS / name / f"{part}.csv") for part in parts]
 
 
 def markers_of(table: pd.DataFrame) -> list[str]:

@@ -8,7 +8,7 @@ import typer
 
 from dps_core.commands.arguments import Kind, ModelKind, Seed, check_outputs, named_numbers
 from dps_core.commands.console import progress_bar, say
-from dps_core.commands.dot_options import dot_options
+from dps_core.commands.dot_options import dot_options, flag_of
 from dps_core.commands.groups import option_groups
 from dps_core.commands.roles import roles
 from dps_core.errors import InputError
@@ -50,7 +50,7 @@ def fit(
     from dps_core.dps.ordering import check_cut_points
 
     if model == Kind.dps and dot:
-        raise InputError(f"--{next(iter(dot)).replace('_', '-')} is for --model dot.")
+        raise InputError(f"{flag_of(next(iter(dot)))} is for --model dot.")
     if model == Kind.dot and (method == Method.paper or at_least or cut_point):
         raise InputError("--method, --at-least and --cut-point are for --model dps.")
     if cut_point and not report:

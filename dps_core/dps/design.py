@@ -157,17 +157,17 @@ class Design(Record):
         )
 
 
-def change_statistics(standard: Floats, owner: Ints, time: Floats) -> Floats:
-    """For each marker, the z statistic of its change with time within subjects."""
-    statistics = []
-    for column in standard.T:
+def subject_changes(standard: Floats, owner: Ints, time: Floats) -> Floats:
+    """(subjects, markers): each column sums to the z statistic of a change with time."""
+    changes = np.zeros((owner[-1] + 1, standard.shape[1]))
+    for column, change in zip(standard.T, changes.T, strict=True):
         seen = ~np.isnan(column)
         who, when = owner[seen], time[seen]
         mean_time = np.bincount(who, when) / np.maximum(np.bincount(who), 1)
-        products = np.bincount(who, (when - mean_time[who]) * column[seen])
-        size = np.linalg.norm(products)
-        statistics.append(products.sum() / size if size > 1e-9 else 0.0)
-    return np.array(statistics)
+        products = np.bincount(who, (when - mean_time[who]) * column[seen], len(change))
+        if (size := np.linalg.norm(products)) > 1e-9:
+            change[:] = products / size
+    return changes
 
 
 def disease_direction(standard: Floats, owner: Ints, time: Floats) -> Floats:
@@ -175,7 +175,7 @@ def disease_direction(standard: Floats, owner: Ints, time: Floats) -> Floats:
     filled = np.nan_to_num(standard)
     counts = np.sqrt((~np.isnan(standard)).sum(axis=0))
     correlations = filled.T @ filled / np.outer(counts, counts)
-    direction = correlations @ change_statistics(standard, owner, time)
+    direction = correlations @ subject_changes(standard, owner, time).sum(axis=0)
     if not direction.any():
         direction = correlations[0]
     return direction / np.linalg.norm(direction)

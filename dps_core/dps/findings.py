@@ -5,17 +5,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dps_core.dps import parameters as column
-from dps_core.dps.design import Panel, change_statistics
+from dps_core.dps.design import Panel, subject_changes
 from dps_core.dps.model import DpsModel
-from dps_core.records import Floats
+from dps_core.records import Floats, Ints
 
 FEWEST_SUBJECTS = 15
 UNSUPPORTED = "The data do not support a progression model"
 
 _CHANGE_LEVEL = 0.005  # the chance that markers which do not change pass for ones that do
 _LEAST_SHARE = 0.02  # of a marker's variance, for its curve to count as a signal
-_LEAST_SPAN = 3.0  # standard errors
+_LEAST_EVIDENCE = 2.0  # standard errors
 
 
 def refusal_of(panel: Panel) -> str | None:
@@ -25,22 +24,19 @@ def refusal_of(panel: Panel) -> str | None:
             f"{UNSUPPORTED}: {followed} subjects were seen more than once, and it takes at least "
             f"{FEWEST_SUBJECTS} to tell how rates differ."
         )
-    changes = change_statistics(panel.standard, panel.owner, panel.time)
-    if np.abs(changes).max() < NormalDist().inv_cdf(1 - _CHANGE_LEVEL / 2 / len(changes)):
+    if not _changes_with_time(panel):
         return f"{UNSUPPORTED}: no marker changes with time within subjects."
     return None
 
 
 def findings_of(model: DpsModel, panel: Panel, scores: Floats) -> Iterator[str]:
-    fit = model.unpacked
-    spans = fit.layout.split(fit.vector)[0][:, column.SPAN]
-    errors = fit.layout.split(np.linalg.norm(fit.root, axis=1))[0][:, column.SPAN]
     low, high = model.cohort.usual_scores
     outside = []
     for k, (marker, curve) in enumerate(zip(model.markers, model.curves, strict=True)):
-        scale = model.estimates.design.scales[marker.name]
-        share = curve.modelled(scores[~np.isnan(panel.standard[:, k])]).var() / scale.spread**2
-        if share < _LEAST_SHARE or abs(spans[k]) < _LEAST_SPAN * errors[k]:
+        seen = ~np.isnan(panel.standard[:, k])
+        if not _follows(
+            panel.standard[seen, k], curve.abnormality(scores[seen]), panel.owner[seen]
+        ):
             yield (
                 f"{marker.name} carries no clear signal: it hardly changes with the score, so its "
                 "curve and its place in the order mean little."
@@ -62,3 +58,22 @@ def findings_of(model: DpsModel, panel: Panel, scores: Floats) -> Iterator[str]:
     blank = np.isnan(panel.features).any(axis=1).sum()
     if blank:
         yield f"{blank:,} subjects lack a covariate, which counts as the cohort's mean for them."
+
+
+def _follows(values: Floats, curve: Floats, owner: Ints) -> bool:
+    """Whether values correlate with their curve, clearly and by enough to matter."""
+    values, curve = values - values.mean(), curve - curve.mean()
+    least = max(_LEAST_SHARE, _LEAST_EVIDENCE**2 / len(np.unique(owner)))
+    return bool((values @ curve) ** 2 > least * (values @ values) * (curve @ curve))
+
+
+def _changes_with_time(panel: Panel) -> bool:
+    """Either one marker clearly does, or many do a little."""
+    changes = subject_changes(panel.standard, panel.owner, panel.time)
+    statistics = changes.sum(axis=0)
+    normal = np.random.default_rng(0).standard_normal((2000, len(statistics)))
+    by_chance = normal**2 @ np.linalg.eigvalsh(changes.T @ changes)
+    return bool(
+        np.abs(statistics).max() > NormalDist().inv_cdf(1 - _CHANGE_LEVEL / 2 / len(statistics))
+        or statistics @ statistics > np.quantile(by_chance, 1 - _CHANGE_LEVEL)
+    )

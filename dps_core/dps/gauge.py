@@ -1,7 +1,8 @@
-"""The part of the parameters' uncertainty that only moves or stretches the latent score.
+"""Steps of the parameters that only move or stretch the latents.
 
-Curves that all shift together describe the same disease, and a refit would calibrate the shift
-away. So it is no uncertainty about a calibrated score or curve, and is taken out of both.
+Curves that all shift together describe the same disease, so the likelihood is nearly flat that
+way, which the optimiser must know. A refit would calibrate the shift away, so it is no
+uncertainty about a calibrated score or curve, and is taken out of both.
 """
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from dps_core.dps import likelihood as kernel
 from dps_core.dps import parameters as column
-from dps_core.dps.parameters import Layout
+from dps_core.dps.parameters import Layout, curve_columns
 from dps_core.model.diagnosis import logistic
 from dps_core.records import Floats
+
+_STEP = 1e-6
 
 
 def gauge(layout: Layout, vector: Floats) -> Floats:
@@ -35,3 +38,28 @@ def gauge(layout: Layout, vector: Floats) -> Floats:
     force = np.zeros((2, len(vector)))
     layout.split(force)[0][:] = np.einsum("ln,kn,knc->lkc", line, pull, by_step)
     return -np.linalg.solve(stiffness, force)
+
+
+def joint_directions(layout: Layout, vector: Floats) -> Floats:
+    """(directions, parameters): steps that subjects' latents can follow, all markers at once.
+
+    The score shifts, stretches or bends; the shared offset shifts or stretches; or one of the
+    population's parameters moves.
+    """
+    markers = layout.split(vector)[0]
+    curves, loadings = column.sigmoids(markers), markers[:, column.LOADING]
+    _, b, c, _ = curves.T
+    near, none = c.clip(-2, 3), np.zeros_like(c)
+    moves = [
+        (none, none, none + 1, none),
+        (none, -b, c, none),
+        (none, -2 * b * near, near**2, none),
+        (none, none, none, loadings),
+    ]
+    of_markers = np.zeros((len(moves) + 1, len(vector)))
+    *of_curves, of_loadings = layout.split(of_markers)[0]
+    for direction, move in zip(of_curves, moves, strict=True):
+        moved = curve_columns(curves + _STEP * np.transpose(move))
+        direction[:, column.CURVE] = (moved - markers[:, column.CURVE]) / _STEP
+    of_loadings[:, column.LOADING] = loadings
+    return np.vstack([of_markers, np.eye(len(vector) - markers.size, len(vector), markers.size)])

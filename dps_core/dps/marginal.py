@@ -10,6 +10,7 @@ from scipy.special import digamma, gammaln
 from dps_core.dps import likelihood as kernel
 from dps_core.dps import parameters as column
 from dps_core.dps.design import Panel, Series, disease_direction
+from dps_core.dps.gauge import joint_directions
 from dps_core.dps.parameters import Layout
 from dps_core.dps.quadrature import SETTLED, Placement
 from dps_core.dps.scores import Adjoints, Scores, score_subjects
@@ -18,7 +19,9 @@ from dps_core.progress import Progress, silent
 from dps_core.records import Floats
 
 TOLERANCE = 0.02
-"""Of log-likelihood: no estimate is then more than a fifth of its standard error from the top."""
+"""Of log-likelihood, for each hundred parameters: on average 2% of a standard error each."""
+
+_CAUTION = 0.01  # the share of the marker-by-marker curvature that a joint step keeps
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class MarginalLikelihood:
         return Evaluation(
             float(weights @ value - 0.5 * offset @ pull),
             (weights @ gradients)[self.layout.free] - pull,
-            lambda: self._information(gradients, across=0.0),
+            lambda: self._information(free, gradients, across=0.0),
         )
 
     def information(self, free: Floats) -> Floats:
@@ -108,7 +111,7 @@ class MarginalLikelihood:
         Between markers that spread is noise once parameters outnumber subjects, so it fades.
         """
         noise = len(free) / (len(free) + self.weights.sum())
-        return self._information(self._by_subject(free)[1], across=1 - noise**2)
+        return self._information(free, self._by_subject(free)[1], across=1 - noise**2)
 
     def _by_subject(self, free: Floats) -> tuple[Floats, Floats]:
         vector = self.whole(free)
@@ -122,7 +125,7 @@ class MarginalLikelihood:
         by_effect[:] = scores.means[:, :, None] * self.features[self.subjects, None]
         return scores.value, gradients
 
-    def _information(self, gradients: Floats, across: float) -> Floats:
+    def _information(self, free: Floats, gradients: Floats, across: float) -> Floats:
         weights, size = self.weights[self.subjects], gradients.shape[1]
         # Centred, since far from the top the mean gradient would shorten every step.
         centred = (gradients - weights @ gradients / weights.sum()) * np.sqrt(weights)[:, None]
@@ -133,7 +136,19 @@ class MarginalLikelihood:
         # At zero a loading has no gradient, and so would seem to have no curvature either.
         loadings = edges[:-2] + column.LOADING
         matrix[loadings, loadings] += 0.5 * weights.sum() * (not across)
-        return matrix[np.ix_(self.layout.free, self.layout.free)] + self._prior_precision
+        chosen = self.layout.free
+        matrix = matrix[np.ix_(chosen, chosen)] + self._prior_precision
+        # Marker by marker, steps that all markers take together look far too steep.
+        joint = _orthonormal(joint_directions(self.layout, self.whole(free))[:, chosen], matrix)
+        slopes, pushes = centred[:, chosen] @ joint.T, joint @ matrix
+        true = slopes.T @ slopes + joint @ self._prior_precision @ joint.T
+        return matrix + pushes.T @ ((1 - _CAUTION) * (true - np.eye(len(true)))) @ pushes
+
+
+def _orthonormal(directions: Floats, metric: Floats) -> Floats:
+    sizes, axes = np.linalg.eigh(directions @ metric @ directions.T)
+    kept = sizes > 1e-9 * sizes[-1]
+    return (axes[:, kept] / np.sqrt(sizes[kept])).T @ directions
 
 
 def climb(
@@ -148,7 +163,7 @@ def climb(
         likelihood,
         start,
         curvature=curvature,
-        tolerance=tolerance,
+        tolerance=tolerance * max(1, len(start) / 100),
         blur=1 + subjects / 200,
         learn_below=0.4 * subjects,
         max_iterations=300,

@@ -22,7 +22,7 @@ def subject_lines(model: DpsModel, cohort: Cohort) -> pd.DataFrame:
         firsts = cohort.visits.iloc[arrays.offsets[:-1]]
         subjects, ages = firsts["subject"].to_numpy(), firsts["age"].to_numpy()
         start, rate, unplaced = placed.start, placed.rate, placed.unplaced
-        start_sd = rate_sd = np.full(len(start), np.nan)
+        start_sd = rate_sd = covariance = np.full(len(start), np.nan)
         share = np.zeros(len(start))
     else:
         staging = model.staging(cohort)
@@ -31,6 +31,8 @@ def subject_lines(model: DpsModel, cohort: Cohort) -> pd.DataFrame:
         start, rate = model.calibration.scores(lines[:, 0]), lines[:, 1] / staging.rate_unit
         start_sd = score_errors(lines, np.zeros(len(lines))) / abs(model.calibration.unit)
         rate_sd = np.sqrt(np.maximum(lines[:, 4] - lines[:, 1] ** 2, 0)) / abs(staging.rate_unit)
+        covariance = lines[:, 3] - lines[:, 0] * lines[:, 1]
+        covariance /= model.calibration.unit * staging.rate_unit
         share, unplaced = (root[:, 1] ** 2).sum(axis=1).clip(0, 1), np.zeros(len(start), bool)
     return pd.DataFrame(
         {
@@ -40,6 +42,7 @@ def subject_lines(model: DpsModel, cohort: Cohort) -> pd.DataFrame:
             "start_sd": start_sd,
             "rate": rate,
             "rate_sd": rate_sd,
+            "covariance": covariance,
             "prior_share": share,
             "unplaced": unplaced,
         }

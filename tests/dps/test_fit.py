@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.varied import varied_cohort
 from dps_core import InputError, bootstrap_dps, fit_dps, read_cohort
 from dps_core.dps.demo import simulate_with_truth
 from dps_core.dps.effects import covariate_effects, curve_errors, rate_trend
@@ -175,3 +176,14 @@ def test_standard_errors_are_the_spread_over_new_cohorts(smooth_table):
     estimates = [[(f.a, f.b, f.c, f.d) for f in model.curves] for model in models]
     ratios = np.mean([curve_errors(model) for model in models], axis=0) / np.std(estimates, axis=0)
     assert ratios == pytest.approx(1.05, abs=0.4)
+
+
+@pytest.mark.parametrize("shape", [(30, 7, 4, 0.1), (100, 40, 5, 0.8)])
+def test_a_small_or_sparse_cohort_that_does_change_is_not_refused(shape):
+    assert fit_dps(read_cohort(varied_cohort(*shape)[0])).why_not_for_staging is None
+
+
+def test_a_yes_or_no_marker_that_follows_the_score_has_a_signal(smooth):
+    table = smooth[0].assign(sign=(smooth[0]["late"] > smooth[0]["late"].quantile(0.9)) * 1.0)
+    model = fit_dps(read_cohort(table, markers=["early", "middle", "late", "sign"]))
+    assert not any("no clear signal" in finding for finding in model.findings)
