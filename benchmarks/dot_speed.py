@@ -63,7 +63,10 @@ def nlmixr2(rscript: Path, table: pd.DataFrame) -> pd.Series:
         data, result = Path(folder, "data.csv"), Path(folder, "result.csv")
         table.to_csv(data, index=False)
         script = Path(__file__).with_name("dot_nlmixr2.R").resolve()
-        subprocess.run([rscript, script, data, result], env=environment, cwd=folder, check=True)
+        command = [rscript, script, data, result]
+        done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(done.stderr[-2000:])
         return pd.read_csv(result, index_col="name")["value"]
 
 

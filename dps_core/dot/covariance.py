@@ -3,7 +3,7 @@
 import numpy as np
 
 from dps_core.dot.likelihood import PENALTY_SD, Likelihood, Maximum
-from dps_core.dot.parameters import NAMES
+from dps_core.dot.parameters import NAMES, PARAMETERS
 from dps_core.dot.uncertainty import Uncertainty
 from dps_core.progress import Progress
 from dps_core.records import Floats
@@ -37,30 +37,47 @@ def uncertainty_of(maximum: Maximum, has_course: bool, progress: Progress) -> Un
 
 def _covariance(maximum: Maximum, spreads: list[int], progress: Progress) -> Floats:
     likelihood = maximum.likelihood
-    scores = likelihood.scores(likelihood.subjects(likelihood.start))
+    subjects = likelihood.subjects(likelihood.start)
     # A spread's score shrinks with the spread, but its variance's does not.
-    by_variance = scores.copy()
+    by_variance = likelihood.scores(subjects)
     by_variance[:, spreads] /= 2 * np.maximum(likelihood.start[spreads], 1e-12)
     penalty = likelihood.penalty(likelihood.start).information()
     of_variances = np.diag(np.linalg.inv(by_variance.T @ by_variance + penalty))[spreads]
     # Near 0 the likelihood is flat in a spread to second order, though it soon falls.
     least = np.zeros(len(penalty))
     least[spreads] = of_variances**-0.5
-    information = _information(likelihood, scores.T @ scores + penalty + np.diag(least), progress)
+    information = _information(likelihood, subjects.gradient, least, progress) + penalty
     for at in spreads:
         information[at, at] += max(least[at] - 1 / _inverse(information)[at, at], 0.0)
     return _inverse(information)
 
 
-def _information(likelihood: Likelihood, guess: Floats, progress: Progress) -> Floats:
-    """Minus the Hessian, by central differences along the axes of a `guess` at it."""
-    root = np.linalg.cholesky(guess)
-    steps, point = _STEP * np.linalg.inv(root), likelihood.start
-    changes: list[Floats] = []
-    for step in steps:
-        progress(len(changes) / len(steps), "Standard errors")
-        changes.append(likelihood(point - step).gradient - likelihood(point + step).gradient)
-    matrix = root @ np.array(changes) / (2 * _STEP)
+def _information(
+    likelihood: Likelihood, gradient: Floats, least: Floats, progress: Progress
+) -> Floats:
+    """Minus the Hessian, by central differences of each patient's `gradient` in their links.
+
+    An effect only shifts one of those links, so it needs no differences of its own. They are
+    taken along the axes of a guess at the Hessian, which has at `least` that diagonal.
+    """
+    acts_on = np.array([*range(len(NAMES)), *likelihood.targets])[likelihood.free]
+    moved, first, places = np.unique(acts_on, return_index=True, return_inverse=True)
+    units = np.array([each.unit for each in PARAMETERS])[moved]
+    scores = gradient[:, moved] * units
+    root = np.linalg.cholesky(scores.T @ scores + np.diag(least[first] + PENALTY_SD**-2))
+    changes = np.empty((len(moved), *scores.shape))
+    for at, step in enumerate(_STEP * np.linalg.inv(root)):
+        progress(at / len(moved), "Standard errors")
+        links, shift = likelihood.population.links, np.zeros(len(likelihood.population.names))
+        shift[moved] = step * units
+        below, above = (likelihood.at_links(links + s).gradient for s in (-shift, shift))
+        changes[at] = (below - above)[:, moved] / (2 * _STEP)
+    own = np.tensordot(root / units[:, np.newaxis], changes, 1)  # (links, patients, links)
+    terms = np.hstack([np.ones_like(gradient), likelihood.terms])[:, likelihood.free]
+    terms *= likelihood.units
+    matrix = np.array(
+        [terms[:, at] @ (own[place][:, places] * terms) for at, place in enumerate(places)]
+    )
     return (matrix + matrix.T) / 2
 
 

@@ -102,9 +102,11 @@ class Likelihood:
         return links
 
     def subjects(self, point: Floats) -> Subjects:
+        return self.at_links(self.links(point))
+
+    def at_links(self, links: Floats) -> Subjects:
         scores, bounds, terms, _ = self._drawn
-        typical = self.population.typical(self.links(point), terms)
-        return integrate(scores, bounds, typical, self._rule)
+        return integrate(scores, bounds, self.population.typical(links, terms), self._rule)
 
     def scores(self, subjects: Subjects) -> Floats:
         """Each patient's gradient in the free parameters."""

@@ -21,7 +21,8 @@ from dps_core.progress import Progress
 SIGNIFICANCE = 0.001
 _WORTH_A_REFIT = 0.03
 _FEWEST_REFITS, _MOST_REFITS = 3, 6
-_TOLERANCE = 0.01
+_RIVAL_SHARE = 0.6  # of the best foretold fall: a candidate below it waits for a later step
+_TOLERANCE = 0.02
 
 Relation = tuple[Target, str]
 
@@ -86,11 +87,17 @@ def _additions(current: Maximum, offers: dict[Relation, list[Effect]]) -> Iterat
     for relation, terms in offers.items():
         rows = [*range(known), *(names.index(term.name) for term in terms)]
         step = np.linalg.solve(information[np.ix_(rows, rows)], here.gradient[rows])
-        foretold[relation] = chdtrc(len(terms), here.gradient[rows] @ step)
-    for rank, relation in enumerate(sorted(offers, key=foretold.__getitem__)[:_MOST_REFITS]):
-        if rank < _FEWEST_REFITS or foretold[relation] < _WORTH_A_REFIT:
-            wider = _with(current, (*effects, *offers[relation]))
-            yield _compare(relation, current, wider)
+        fall = here.gradient[rows] @ step
+        foretold[relation] = fall, chdtrc(len(terms), fall)
+    ranked = sorted(offers, key=lambda each: (foretold[each][1], -foretold[each][0]))
+    has_winner = False
+    for rank, relation in enumerate(ranked[:_MOST_REFITS]):
+        fall, p_value = foretold[relation]
+        outclassed = has_winner and fall < _RIVAL_SHARE * foretold[ranked[0]][0]
+        if not outclassed and (rank < _FEWEST_REFITS or p_value < _WORTH_A_REFIT):
+            tried = _compare(relation, current, _with(current, (*effects, *offers[relation])))
+            has_winner |= tried.p_value < SIGNIFICANCE
+            yield tried
 
 
 def _removals(current: Maximum, kept: list[Relation]) -> Iterator[_Try]:

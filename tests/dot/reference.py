@@ -14,7 +14,8 @@ def burden(clock, onset, rate, alpha):
 def posterior(values, entry, years, scores):
     """By brute force on a fixed grid: one patient's log-likelihood, P(slow) and mean onset."""
     v = values
-    axes = np.linspace(-5, 5, 13), np.linspace(-5.5, 5.5, 61), np.linspace(-5.5, 5.5, 111)
+    onsets = np.linspace(-5, 5, 13 if v["onset_sd"] < 0.03 else 61)
+    axes = onsets, np.linspace(-5.5, 5.5, 61), np.linspace(-5.5, 5.5, 111)
     z0, z1, z2 = np.meshgrid(*axes, indexing="ij", sparse=True)
     onset = v["onset"] * (max(entry["CDRSB"], 0.25) / 2) ** v["CDRSB on onset"]
     onset = onset * (entry["ADAS11"] / 12.67) ** v["ADAS11 on onset"] * np.exp(v["onset_sd"] * z0)
@@ -26,7 +27,7 @@ def posterior(values, entry, years, scores):
         (1 - slow, v["fast_rate"], alpha * np.exp(v["acceleration_sd"] * z1), z1),
         (slow, v["slow_rate"], 0, 0),
     )
-    totals, onsets = [], []
+    totals, means = [], []
     for share, rate, acceleration, z in classes:
         prior = -(z0**2 + z**2 + z2**2) / 2
         joint = prior - logsumexp(prior) + np.log(share)
@@ -38,6 +39,6 @@ def posterior(values, entry, years, scores):
             below, upto = (norm.cdf((end - mean) / v["residual_sd"]) for end in (low, high))
             joint = joint + np.log(np.maximum(upto - below, 1e-300))
         totals.append(logsumexp(joint))
-        onsets.append((np.exp(joint - totals[-1]) * onset).sum())
+        means.append((np.exp(joint - totals[-1]) * onset).sum())
     weights = np.exp(totals - logsumexp(totals))
-    return logsumexp(totals), weights[1], weights @ onsets
+    return logsumexp(totals), weights[1], weights @ means

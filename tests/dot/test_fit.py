@@ -7,7 +7,8 @@ import pytest
 from dps_core.cohort.cohort import Marker
 from dps_core.cohort.read import read_cohort
 from dps_core.dot.estimates import ESTIMATED, FIXED, NOT_IDENTIFIED, estimates
-from dps_core.dot.fit import bootstrap_dot, fit_dot
+from dps_core.dot.estimation import likelihood_at
+from dps_core.dot.fit import bootstrap_dot, fit_dot, study_of
 from dps_core.dot.published import PUBLISHED
 from dps_core.errors import InputError
 from dps_core.model_file import load_model
@@ -27,14 +28,27 @@ def test_no_options_recover_the_published_final_model(model):
 
 def test_the_bootstrap_agrees_with_the_standard_errors(model, cohort):
     table = estimates(bootstrap_dot(model, cohort, 30))
-    ratios = (table["bootstrap_se"] / table["se"]).dropna()
+    ratios = (table["bootstrap_se"] / table["se"]).dropna().drop("onset_sd")  # it is at its bound
     assert ratios.between(0.55, 1.7).all()
     assert ratios.median() == pytest.approx(1, abs=0.15)
     assert (table["bootstrap_low"] < table["bootstrap_high"])[ratios.index].all()
 
 
+def test_the_covariance_inverts_the_curvature_of_the_likelihood(small):
+    model = fit_dot(small, fixed={"onset": 16.1, "onset_sd": 0.015})
+    likelihood = likelihood_at(study_of(model, small), model.population, model.uncertainty)
+    covariance = model.uncertainty.covariance / np.outer(likelihood.units, likelihood.units)
+    point, top = likelihood.start, likelihood(likelihood.start).value
+    # One standard error away, along any axis, a log-likelihood is lower by a half.
+    falls = [
+        2 * top - likelihood(point + axis / 2).value - likelihood(point - axis / 2).value
+        for axis in np.linalg.cholesky(covariance).T
+    ]
+    assert 4 * np.array(falls) == pytest.approx(1, abs=0.3)
+
+
 def test_the_search_finds_the_true_covariates_and_no_other(cohort, model):
-    found = fit_dot(cohort, covariate_model="search")
+    found = fit_dot(cohort, covariate_model="search", onset_covariates=["CDRSB", "ADAS11"])
     assert set(found.population.effects) == set(model.population.effects)
     assert found.ofv == pytest.approx(model.ofv, abs=0.05)
     taken = [step for step in found.search if step.accepted and step.action == "add"]
@@ -62,6 +76,19 @@ def test_a_parameter_can_be_fixed_or_freed_and_the_fit_repeated(small):
     assert "placebo_rate" in model.uncertainty.free
     assert model.observations == model.cohort.visits
     assert fit_dot(small, **model.provenance.options) == model
+
+
+def test_an_entry_score_that_is_no_covariate_is_an_observation(small):
+    model = fit_dot(small, onset_covariates=[], class_covariates=[], mixture=False)
+    assert model.observations == model.cohort.visits
+    first = small.where(~small.visits["subject"].duplicated() & (small.visits["CDRSB"] > 0))
+    years = model.score_visits(first)["years_since_onset"]
+    assert years.corr(first.visits["CDRSB"], method="spearman") > 0.95
+
+
+def test_a_bootstrap_needs_the_cohort_of_the_fit(model, small):
+    with pytest.raises(InputError, match="cohort that the model was fitted to"):
+        bootstrap_dot(model, small)
 
 
 def test_a_falling_scale_gives_the_same_model(small):
@@ -101,6 +128,7 @@ def test_mmse_in_those_who_develop_dementia(shared_data):
     model = fit_dot(cohort)
     assert model.why_not_for_staging is None
     assert model.cohort.subjects == 127
+    assert "Controls left out (Not diagnosed at every visit): 372." in model.account()
     assert 26 < model.population.scale.exact(-model.population.values["baseline_logit"]) < 29.5
     # The model never sees the diagnosis, yet those diagnosed later have later onsets.
     first = model.stage(cohort).groupby("subject").first()

@@ -10,7 +10,7 @@ from dps_core.dot.individuals import Individuals
 from dps_core.dot.likelihood import Likelihood
 from dps_core.dot.options import DotOptions
 from dps_core.dot.published import PUBLISHED
-from dps_core.dot.quadrature import COARSE, Rule
+from dps_core.dot.quadrature import COARSE, SLICED, Rule
 from dps_core.dot.scale import Scale
 from dps_core.dot.study import prepare
 from tests.dot import reference
@@ -71,18 +71,20 @@ def test_the_step_ignores_prorated_scores_and_sees_continuous_ones():
     assert Scale.of("score", 0, 70, np.random.default_rng(0).uniform(0, 70, 50)).step == 0.07
 
 
-def test_quadrature_agrees_with_brute_force(small):
+@pytest.mark.parametrize(("onset_sd", "every"), [(0.015, 10), (0.1, 40)])
+def test_quadrature_agrees_with_brute_force(small, onset_sd, every):
+    population = PUBLISHED.with_values({"onset_sd": onset_sd})
     study = prepare(small, DotOptions())
-    individuals = Individuals(study, PUBLISHED)
+    individuals = Individuals(study, population)
     found, histories = individuals.posterior, study.histories
     scores = study.cohort.visits["CDRSB"].to_numpy()
     floor, ceiling = (histories.owners[pick(scores)] for pick in (np.argmin, np.argmax))
     doubtful = np.abs(found.p_slow - 0.5).argmin()
     errors = []
-    for patient in (floor, ceiling, doubtful, *range(0, 120, 10)):
+    for patient in (floor, ceiling, doubtful, *range(0, 120, every)):
         rows = (histories.owners == patient) & histories.counted
         value, p_slow, onset = reference.posterior(
-            PUBLISHED.values, study.entry.iloc[patient], histories.years[rows], scores[rows]
+            population.values, study.entry.iloc[patient], histories.years[rows], scores[rows]
         )
         errors.append(abs(found.log_likelihood[patient] - value))
         assert found.p_slow[patient] == pytest.approx(p_slow, abs=0.005)
@@ -91,15 +93,18 @@ def test_quadrature_agrees_with_brute_force(small):
     assert np.median(errors) < 0.002
 
 
-def test_the_gradient_is_that_of_the_likelihood(small):
-    study = prepare(small, DotOptions())
-    population = PUBLISHED.with_values({"slow_rate": 0.38})  # so that the order's penalty acts
-    likelihood = Likelihood(study, population, frozenset(), {}, Rule((1, 15, 31), 1.0))
+@pytest.mark.parametrize(("onset_sd", "rule"), [(0.015, Rule((5, 11, 21))), (0.08, SLICED)])
+def test_the_gradient_is_that_of_the_likelihood(small, onset_sd, rule):
+    # The slow rate is over the fast one, so that the order's penalty acts.
+    population = PUBLISHED.with_values({"slow_rate": 0.39, "onset_sd": onset_sd})
+    # Near the floor, the quadrature's own error would hide a small fault in the algebra.
+    clear = small.where(small.visits.groupby("subject")["CDRSB"].transform("min") >= 2.5)
+    likelihood = Likelihood(prepare(clear, DotOptions()), population, frozenset(), {}, rule)
     point = likelihood.start
     here = likelihood(point)
-    steps = 1e-3 * np.eye(len(point))
-    slopes = [(likelihood(point + s).value - likelihood(point - s).value) / 2e-3 for s in steps]
-    assert np.abs((here.gradient - slopes) / np.sqrt(np.diag(here.information()))).max() < 0.03
+    steps = 0.01 * np.eye(len(point))
+    slopes = [(likelihood(point + s).value - likelihood(point - s).value) / 0.02 for s in steps]
+    assert np.abs((here.gradient - slopes) / np.sqrt(np.diag(here.information()))).max() < 0.02
 
 
 def test_a_bootstrap_weight_of_two_is_the_patient_twice(small):

@@ -78,6 +78,14 @@ def test_a_visit_is_staged_alone_as_in_a_batch_and_with_no_later_visit(model, un
         )
 
 
+def test_running_scores_are_the_staged_ones_with_no_later_visit(model, unseen):
+    visits = unseen[0].visits.head(300)
+    cohort = model.read(visits.assign(FAQ=visits["FAQ"].mask(visits.index < 20))).cohort
+    quick, staged = model.running_scores(cohort), model.score_visits(cohort)
+    assert np.allclose(quick["score"], staged["years_since_onset_at_visit"], atol=0.15)
+    assert np.allclose(1 - quick["p_fast"], staged["p_slow_at_entry"], atol=0.03)
+
+
 def test_a_blank_covariate_is_integrated_over_and_named(model):
     staged = model.stage(patient(FAQ=np.nan, ADAS11=np.nan)).iloc[0]
     known = model.stage(patient()).iloc[0]
