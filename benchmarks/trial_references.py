@@ -75,8 +75,9 @@ def closed_form_size(design, power):
         variance += np.linalg.inv(information)[-1, -1] / share
         pooled += np.linalg.inv(information)[-1, -1] / (1 - share)  # as the test estimates it
     difference = design.slowing * RATE * years[-1] + design.shift
-    needed = norm.ppf(1 - design.alpha / 2) * np.sqrt(pooled) + norm.ppf(power) * np.sqrt(variance)
-    return (needed / difference) ** 2
+    z = norm.ppf(1 - design.alpha / 2)
+    needed = z * np.sqrt(pooled) + norm.ppf(power) * np.sqrt(variance)
+    return (needed / difference) ** 2 + z**2 / 2  # with the usual allowance for a t test
 
 
 class Reference(NamedTuple):

@@ -82,10 +82,11 @@ def answer(_typed: Any, shown: str | None, ids: Any, values: Any, model_id: str)
     model = workspace().models.load(model_id)
     try:
         design = form.design_of(model, form.values_of(ids, values))
-        found = results.first_answer(preview(model, design))
+        if shown and design == saved.saved_plan(model_id, shown).design:
+            return results.ALREADY_SHOWN, True, None
+        return results.first_answer(preview(model, design)), False, None
     except InputError as error:
         return results.refusal(str(error)), False, None
-    return found, not shown or design == saved.saved_plan(model_id, shown).design, None
 
 
 @callback(Input("trial-simulate", "n_clicks"), *_FIELDS, _MODEL, prevent_initial_call=True)

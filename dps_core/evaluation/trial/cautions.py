@@ -30,7 +30,7 @@ def beyond_the_cohort(model: ProgressionModel, design: TrialDesign, share: float
         far = years > _FAR_PAST * cohort.follow_up
         found.append(
             f"The trial runs {'far ' * far}past the cohort's follow-up: it lasts {years:.3g} "
-            f"years, and nine in ten subjects were followed for {cohort.follow_up:g} or less. "
+            f"years, and nine in ten subjects were followed for at most {cohort.follow_up:g}. "
             + (
                 "The result rests on the shape of the model's curves, not on data."
                 if far

@@ -16,6 +16,6 @@ class Effort(NamedTuple):
 
 EFFORTS: dict[Precision, Effort] = {
     "quick": Effort(2_000, 8_000, 3_000, 60_000, 30, 300),
-    "standard": Effort(10_000, 40_000, 12_000, 200_000, 80, 400),
-    "high": Effort(40_000, 160_000, 60_000, 1_000_000, 240, 1_000),
+    "standard": Effort(20_000, 60_000, 12_000, 200_000, 80, 400),
+    "high": Effort(80_000, 240_000, 60_000, 1_000_000, 240, 1_000),
 }

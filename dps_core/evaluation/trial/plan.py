@@ -30,7 +30,7 @@ from dps_core.records import Floats
 _POINTS = 16
 _TOP_POWER = 0.97
 _WITHOUT_BENEFIT = 2_000  # the largest trial on a curve that will not rise
-_FULL_EFFORT_UP_TO = 2_500  # subjects; of larger trials, fewer are simulated
+_FULL_EFFORT_UP_TO = 2_000  # subjects; of larger trials, fewer are simulated
 _UNRELIABLE_ERROR = 0.1
 
 
@@ -54,7 +54,7 @@ def plan_trial(
 
     random = np.random.default_rng(design.seed)
     grid = _sizes_to_try(effect, design)
-    trials = round(effort.trials * min(_FULL_EFFORT_UP_TO / grid[-1], 1) / 50) * 50
+    trials = round(effort.trials * min(_FULL_EFFORT_UP_TO / grid[-1], 1) / 100) * 100
     rates = Trials(outcomes, design, random).rejection_rates(
         grid, trials, portion(progress, 0.3, 0.4)
     )
@@ -145,9 +145,10 @@ def _about_sizes(sizes: list[SampleSize], effect: Effect, design: TrialDesign) -
         return ["The drug has no effect, so the curve shows the rate of false positives."]
     if effect.is_harm:
         return [
-            "No trial would show a benefit: on this endpoint the drug arm does worse. The model "
-            "expects these subjects to improve, and slowing their course slows that too. The "
-            "curve counts rejections in favour of placebo. Enrol subjects who are further along."
+            "No trial would show a benefit: on this endpoint the drug arm does worse, and the "
+            "curve counts rejections in favour of placebo. Either these subjects are expected to "
+            "improve, which slowing holds back, or the endpoint does not follow their progression. "
+            "Try another window or endpoint."
         ]
     if not sizes:
         return [

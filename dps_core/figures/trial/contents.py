@@ -74,7 +74,8 @@ def assumption_blocks(plan: TrialPlan) -> list[Block]:
     blocks: list[Block] = [_pairs("The design", words.settings(plan), "Setting", "Value")]
     if plan.criteria:
         met = {label: words.share(share) for label, share in plan.criteria.items()}
-        met["All of them"] = words.share(plan.eligible_share)
+        if len(met) > 1:
+            met["All of them"] = words.share(plan.eligible_share)
         blocks.append(_pairs("Screening", met, "Criterion", "Met by"))
     return [*blocks, _pairs("Assumptions", words.assumptions(plan), "Topic", "Assumption")]
 

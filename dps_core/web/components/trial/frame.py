@@ -31,7 +31,12 @@ def frame(model_id: str, model: ProgressionModel, job_id: str | None) -> list[An
     shown = job_id if job_id in names else next(reversed(names), None)
     design = saved.saved_plan(model_id, shown).design if shown else TrialDesign()
     compared = list(names)[-_COMPARED_AT_FIRST:]
+    form = section(
+        "Design", html.Div(design_form(model, for_model(design, model)), id="trial-form")
+    )
     answers = [
+        _launch(),
+        error_slot("trial-error"),
         job_panel("trial", saved.TASK, model_id=model_id),
         html.Div(_nothing_yet(), id="trial-empty", hidden=bool(shown)),
         html.Div(_results(names, shown, compared), id="trial-results", hidden=not shown),
@@ -40,7 +45,7 @@ def frame(model_id: str, model: ProgressionModel, job_id: str | None) -> list[An
         dcc.Store(id="trial-model", data=model_id),
         dcc.Store(id="trial-typed"),
         *show_blocks(verdict(model)[1:]),
-        html.Div([_form(model, for_model(design, model)), html.Div(answers)], className="trial"),
+        html.Div([form, html.Div(answers)], className="trial"),
     ]
 
 
@@ -52,17 +57,12 @@ def with_newest(compared: list[str], job_id: str) -> list[str]:
     return [*(each for each in compared if each != job_id), job_id][-results.MAX_COMPARED :]
 
 
-def _form(model: ProgressionModel, design: TrialDesign) -> html.Section:
-    launch = [
+def _launch() -> html.Div:
+    parts = [
         html.Div(id="trial-preview", role="status"),
-        error_slot("trial-error"),
-        dmc.Button("Simulate this design", id="trial-simulate", fullWidth=True),
+        dmc.Button("Simulate this design", id="trial-simulate"),
     ]
-    return section(
-        "Design",
-        html.Div(design_form(model, design), id="trial-form"),
-        html.Div(launch, className="trial-launch"),
-    )
+    return html.Div(parts, className="card trial-launch no-print")
 
 
 def _nothing_yet() -> html.Div:

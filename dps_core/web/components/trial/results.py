@@ -16,6 +16,7 @@ from dps_core.web.components.sections import show_blocks
 
 VIEWS = {"power": "Power", "map": "Enrichment", "basis": "Assumptions", "compare": "Compare"}
 MAX_COMPARED = 6
+ALREADY_SHOWN = "This design's result is below. Change the form to try another."
 
 _BLOCKS = {
     "power": contents.power_blocks,
@@ -30,7 +31,7 @@ def map_id(job_id: Any) -> dict[str, Any]:
 
 def first_answer(preview: Preview) -> list[Any]:
     cautions = [html.P(message, className="caution") for message in preview.messages]
-    return [html.P(words.first_answer(preview)), *cautions]
+    return [html.P([html.B("First estimate. "), words.first_answer(preview)]), *cautions]
 
 
 def refusal(message: str) -> html.P:
