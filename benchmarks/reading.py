@@ -1,8 +1,9 @@
-"""Reading against a bare pandas.read_csv, and a NACC-sized file: `python -m benchmarks.reading`."""
+"""Reading against a bare pandas.read_csv, and a NACC-sized file: `python benchmarks/reading.py`."""
 
 import resource
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -34,7 +35,7 @@ def fastest(work: Callable[[], object], repeats: int = 5) -> float:
 def compare(title: str, table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False)
     ours = fastest(lambda: read_cohort(path))
-    bare = fastest(lambda: pd.read_csv(path, low_memory=False))
+    bare = fastest(lambda: pd.read_csv(path))
     shape = f"{len(table):,} × {table.shape[1]}"
     print(f"{title:22}{shape:>14}{ours:9.3f}{bare:10.3f}{ours / bare:7.1f}")
 
@@ -73,6 +74,7 @@ def map_and_load(path: Path) -> str:
 
 
 def main(nacc_visits: int = 200_000) -> None:
+    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "cohort.csv"
         write_nacc(path, nacc_visits)
@@ -83,6 +85,8 @@ def main(nacc_visits: int = 200_000) -> None:
         noise = np.random.default_rng(0).normal(size=(16_000, 111)).round(4)
         markers = pd.DataFrame(noise).add_prefix("marker")
         compare("every column a marker", tidy(4000).join(markers), path)
+        gaps = np.random.default_rng(1).random(noise.shape) < 0.5
+        compare("the same, half blank", tidy(4000).join(markers.mask(gaps).round(2)), path)
     scales = read_cohort(tidy()).markers
     for count in (1, 1000, 10_000):
         table = tidy(count)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from dps_core.records import Floats, Ints
 
 Mask = NDArray[np.bool_]
 
-_PROBE = 200
+_MANY_CELLS, _PROBE = 2000, 40
 _PADDING = ' \0\t\r\n"\u00a0\u200b\u202f\u3000\ufeff'
 
 
@@ -42,16 +42,17 @@ class Column:
     codes: Ints  # each cell's position in `distinct`
     distinct: pa.Array  # text, or float64 where the source holds numbers
     value_labels: dict[str, str] = field(default_factory=dict)  # of an SPSS or Stata file
+    converted: Floats | None = None  # `distinct` as numbers, where it has an item for each cell
 
     @classmethod
     def of(cls, cells: Any) -> Self:
         """From an Arrow array, or anything that can be listed."""
         array = _as_arrow(cells)
-        if _rarely_repeats(array):
-            distinct, codes = array, np.arange(len(array))
-        else:
-            encoded = array.dictionary_encode()
-            distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
+        if _looks_like_decimals(array):
+            with suppress(pa.ArrowInvalid):
+                return cls._of_decimals(array)
+        encoded = array.dictionary_encode()
+        distinct, codes = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
         if pa.types.is_floating(distinct.type):
             filled = ~np.isnan(distinct.to_numpy())
         else:
@@ -61,6 +62,18 @@ class Column:
             return cls(np.arange(len(codes)), codes.astype(np.int64, copy=False), distinct)
         rows = np.flatnonzero(np.append(filled, False)[codes])
         return cls(rows, (np.cumsum(filled) - 1)[codes[rows]], distinct.filter(filled))
+
+    @classmethod
+    def _of_decimals(cls, texts: pa.Array) -> Self:
+        """Measurements repeat too rarely for a search for repeats to pay."""
+        filled, rows = pc.not_equal(texts, ""), _positions(len(texts))
+        codes = rows[: filled.true_count]
+        if filled.false_count:
+            rows, texts = (
+                np.flatnonzero(filled.to_numpy(zero_copy_only=False)),
+                texts.filter(filled),
+            )
+        return cls(rows, codes, texts, converted=texts.cast(pa.float64()).to_numpy())
 
     @classmethod
     def stacked(cls, parts: Sequence[tuple[Ints, "Column"]]) -> Self:
@@ -77,7 +90,7 @@ class Column:
     def cells(self, chosen: Mask | Ints) -> Self:
         """Only the chosen cells, and only the spellings that they use."""
         used, codes = np.unique(self.codes[chosen], return_inverse=True)
-        return replace(self, rows=self.rows[chosen], codes=codes, distinct=self.distinct.take(used))
+        return type(self)(self.rows[chosen], codes, self.distinct.take(used), self.value_labels)
 
     def spread(self, per_cell: NDArray[Any], length: int, blank: Any) -> NDArray[Any]:
         """An item for each of `length` rows, from an item for each filled cell."""
@@ -98,6 +111,9 @@ class Column:
 
     def numbers(self, decimal: DecimalMarks) -> Numbers:
         values, others = self._parsed
+        if not (others or self._doubts_points(decimal)):
+            none = np.zeros(len(self.codes), bool)
+            return Numbers(self._plain_cells, none.view(np.int8), none, none)
         values = values.copy()
         censoring = np.zeros(len(values), np.int8)
         text, doubtful = np.zeros((2, len(values)), bool)
@@ -112,9 +128,6 @@ class Column:
                 factor = factors[numeral.doubtful_mark]
                 values[i] = numeral.value if factor == 1 else np.round(numeral.value * factor)
                 censoring[i], doubtful[i] = numeral.censoring, np.isnan(factor)
-        if not others:
-            none = np.zeros(len(self.codes), bool)
-            return Numbers(values[self.codes], none.astype(np.int8), none, none)
         return Numbers._make(part[self.codes] for part in (values, censoring, text, doubtful))
 
     def is_among(self, codes: Iterable[str]) -> Mask:
@@ -158,9 +171,11 @@ class Column:
         values = np.abs(self._parsed[0])
         if (values >= 1000).any() or not ((values >= 100).any() and (values < 10).any()):
             return False
+        fractions = values[(values != np.rint(values)) & ~np.isnan(values)]
+        if not 1 <= fractions.min(initial=1) <= fractions.max(initial=0) < 100:
+            return False
         pointed = self._matches(r"\.") & ~np.isnan(values)
-        apart = values[pointed].max(initial=0) < values[~pointed & ~np.isnan(values)].max(initial=0)
-        return bool(pointed.any() and apart and self._matches(EITHER_WAY)[pointed].all())
+        return bool(self._matches(EITHER_WAY)[pointed].all())
 
     def _doubts_points(self, decimal: DecimalMarks) -> bool:
         unproven = not decimal.marks
@@ -183,7 +198,9 @@ class Column:
             infinite = np.isinf(values)
             return np.where(infinite, np.nan, values), dict.fromkeys(np.flatnonzero(infinite))
         with suppress(pa.ArrowInvalid):  # most columns hold nothing else
-            values = self.distinct.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            values = self.converted
+            if values is None:
+                values = self.distinct.cast(pa.float64()).to_numpy(zero_copy_only=False)
             if np.isfinite(values).sum() == len(values):
                 return values, {}
         plain = self._matches(PLAIN)
@@ -193,6 +210,12 @@ class Column:
             np.flatnonzero(~plain).tolist(), self.distinct.filter(~plain).to_pylist(), strict=True
         )
         return values, {i: parse_numeral(t) for i, t in rest if t.casefold() not in BLANK_WORDS}
+
+    @cached_property
+    def _plain_cells(self) -> Floats:
+        values = self._parsed[0] if self.converted is not None else self._parsed[0][self.codes]
+        values.flags.writeable = False  # every reader gets the same array
+        return values
 
     def _matches(self, pattern: str) -> Mask:
         return pc.match_substring_regex(self.distinct, pattern).to_numpy(zero_copy_only=False)
@@ -213,11 +236,18 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _rarely_repeats(array: pa.Array) -> bool:
-    """Whether these are measurements with so many digits that seeking repeats is wasted."""
-    if len(array) < 10 * _PROBE or array.null_count or pa.types.is_floating(array.type):
+@lru_cache(maxsize=1)
+def _positions(count: int) -> Ints:
+    """One array for all of a table's columns."""
+    positions = np.arange(count)
+    positions.flags.writeable = False
+    return positions
+
+
+def _looks_like_decimals(array: pa.Array) -> bool:
+    if len(array) < _MANY_CELLS or array.null_count or pa.types.is_floating(array.type):
         return False
-    return pc.sum(pc.match_substring(array[:_PROBE].unique(), ".")).as_py() > 0.8 * _PROBE
+    return len({text for text in array[:_PROBE].to_pylist() if "." in text}) > _PROBE / 5
 
 
 def _as_arrow(cells: Any) -> pa.Array:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.names import is_identifying, matching
@@ -175,8 +176,8 @@ class _Clues:
         if self.preset.name != GENERIC:
             return True
         column = self.rows.columns[age]
-        ages = column.spread(column.codes + 1, len(self.rows), 0)
-        pairs = self.rows.subject * (len(column.distinct) + 1) + ages
+        ages = column.spread(pd.factorize(self.rows.numbers(age).values)[0] + 1, len(self.rows), 0)
+        pairs = self.rows.subject * (ages.max() + 1) + ages
         groups = np.unique(pairs, return_inverse=True)[1]
         return clock != (SUFFIX,) and any(self.rows.varies(name, groups) for name in clock)
 

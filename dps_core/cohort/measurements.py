@@ -64,7 +64,7 @@ class Measurements:
         marker = self._describe(name, values)
         impossible = _impossible(marker, values)
         rows.report_cells(name, impossible, _range_reason(marker))
-        self._cells[name] = np.where(impossible, np.nan, values)
+        self._cells[name] = np.where(impossible, np.nan, values) if impossible.any() else values
         return marker, self.visits.merged(name, self._cells[name], censoring)
 
     def _derived(self, name: str) -> tuple[Marker, Measured]:

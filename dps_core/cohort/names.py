@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import compress
 
 _SPACING = re.compile(r"[\s_.\-()\[\]:#']+")
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _IDENTIFYING = re.compile(
     r"(patient|participant|subject|pt|caregiver|informant|partner|contact|home|mobile|work)?"
     r"((first|last|middle|maiden|full|given|family|sur|fore|nick|f|l)?name|initials"
@@ -31,7 +33,8 @@ def label_key(label: str) -> str:
 
 def id_key(subject: str) -> str:
     """What is left of an ID once a spreadsheet or a typist has had it: `7.0` is `7`."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", subject).casefold())
+    whole = _WHOLE_NUMBER.fullmatch(subject)
+    return whole[1] if whole else subject.casefold()
 
 
 def find(name: str, columns: Collection[str]) -> str | None:
@@ -45,9 +48,9 @@ def find(name: str, columns: Collection[str]) -> str | None:
 def matching(patterns: Iterable[str], columns: Collection[str]) -> list[str]:
     """The columns whose key is one of `patterns`, in the order of the patterns."""
     found: dict[str, None] = {}
+    keys = [*map(key, columns)]
     for pattern in patterns:
-        matches = re.compile(pattern).fullmatch
-        found.update(dict.fromkeys(column for column in columns if matches(key(column))))
+        found.update(dict.fromkeys(compress(columns, map(re.compile(pattern).fullmatch, keys))))
     return list(found)
 
 

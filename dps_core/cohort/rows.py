@@ -70,11 +70,12 @@ class Rows:
         if worded.any():  # each word gets a number that no cell has
             words = pd.factorize(np.array([*map(label_key, column.spellings)], object))[0]
             values = np.where(worded, 1e200 * (1 + words[column.codes]), values)
-        known = ~np.isnan(values)
-        groups = (self.subject if within is None else within)[column.rows[known]]
+        groups = (self.subject if within is None else within)[column.rows]
+        if (blank := np.isnan(values)).any():
+            groups, values = groups[~blank], values[~blank]
         one = np.zeros(groups.max(initial=0) + 1)
-        one[groups] = values[known]
-        changing = np.count_nonzero(np.bincount(groups[one[groups] != values[known]]))
+        one[groups] = values
+        changing = np.count_nonzero(np.bincount(groups[one[groups] != values]))
         return changing / max(np.count_nonzero(np.bincount(groups) > 1), 1)
 
     @property

@@ -68,6 +68,9 @@ def contradiction(scale: Marker, values: Floats) -> str | None:
 
 def suspected_codes(values: Floats) -> list[str]:
     """Usual missing codes that lie far from every other value, such as −99 among volumes."""
+    extremes = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if not any(extreme in USUAL_CODES for extreme in extremes):
+        return []
     values = values[~np.isnan(values)]
     coded = np.isin(values, USUAL_CODES)
     rest = values[~coded]

@@ -144,7 +144,7 @@ class _Body:
                 file,
                 arrow_csv.ReadOptions(
                     use_threads=False,  # so that an uneven row knows its number
-                    block_size=_BLOCK,
+                    block_size=_LONGEST_LINE,
                     skip_rows=self.skipped,
                     column_names=[str(position) for position in range(self.width)],
                     encoding=self.encoding,

@@ -7,7 +7,7 @@ import numpy as np
 
 from dps_core.cohort import dates
 from dps_core.cohort.mapping import DateOrder, Mapping, Question, TimeUnit
-from dps_core.cohort.names import key, matching
+from dps_core.cohort.names import key, label_key, matching
 from dps_core.cohort.presets import Preset
 from dps_core.cohort.rows import Rows
 from dps_core.cohort.wide import SUFFIX
@@ -193,7 +193,8 @@ def _share_within_visits(rows: Rows, label: str | None, years: Floats) -> Floats
     if not label:
         return years
     column = rows.columns[label]
-    pairs = rows.subject[column.rows] * len(column.distinct) + column.codes
+    labels = np.unique([*map(label_key, column.spellings)], return_inverse=True)[1]
+    pairs = rows.subject[column.rows] * len(labels) + labels[column.codes]
     visit = np.unique(pairs, return_inverse=True)[1]
     own = years[column.rows]
     first, last = _least(visit, own), -_least(visit, -own)

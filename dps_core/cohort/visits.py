@@ -92,7 +92,9 @@ class Visits:
         merged = Measured(np.full(len(self), np.nan), np.zeros(len(self), np.int8))
         if not used.all():
             visit, values, sides = visit[used], values[used], sides[used]
-        merged.values[visit], merged.censoring[visit] = values, sides
+        merged.values[visit] = values
+        if sides.any():
+            merged.censoring[visit] = sides
         if np.count_nonzero(~np.isnan(merged.values)) == len(values):  # no visit has two
             return merged
         differs = ~np.isclose(merged.values[visit], values, rtol=1e-9, atol=0)

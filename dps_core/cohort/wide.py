@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -75,7 +74,8 @@ def stack(
 
     def repeated(column: Column) -> Column:
         codes = column.spread(column.codes, length, -1)[origin]
-        return replace(column, rows=np.flatnonzero(codes >= 0), codes=codes[codes >= 0])
+        filled = np.flatnonzero(codes >= 0)
+        return Column(filled, codes[filled], column.distinct, column.value_labels)
 
     stacked = {name: repeated(column) for name, column in columns.items()}
     for stem, group in groups.items():

@@ -3,6 +3,7 @@
 import gzip
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
@@ -189,8 +190,17 @@ def test_pasted_cells_stay_as_typed():
     assert cells.to_dict("list") == {"Age": ["070", "71"], "MMSE": ["27,5", ""]}
 
 
-def test_a_long_column_of_distinct_numbers_with_gaps(read):
+@pytest.mark.parametrize("late", ["", "NA", "NaN", " 5.5 ", ">5.5", "5,5"])
+def test_a_long_column_of_distinct_numbers(read, late):
     table = tidy(600).assign(volume=lambda t: t["volume"] + t.index / 1e5)
-    table.loc[[7, 2000], "volume"] = None
-    table = table.drop(columns="diagnosis")
-    assert_frame_equal(read(table).cohort.visits, table)
+    table.loc[[7, 2000], "volume"] = [np.nan, 5.5 if "5" in late else np.nan]
+    typed = table.astype({"volume": object})
+    typed.loc[2000, "volume"] = late
+    assert_frame_equal(read(typed).cohort.visits, table)
+
+
+def test_a_mapping_file_as_an_editor_saves_it(write):
+    path = write('{"markers": ["MMSE"]}'.encode("utf-8-sig"), "mapping.json")
+    assert read_cohort(TABLE, path).marker_names == ["MMSE"]
+    with pytest.raises(InputError, match="not a mapping file: markers"):
+        read_cohort(TABLE, write('{"markers": 3}', "mapping.json"))
