@@ -1,11 +1,14 @@
-"""Laying out a figure: a panel for each marker, and a footnote."""
+"""Laying out a figure: a panel for each marker, many lines in one, and a footnote."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, log10
+from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 
 from dps_core.figures.theme import MUTED, new_figure, plain
+from dps_core.records import Floats, Ints
 
 _PANEL_HEIGHT = 200
 _GAP = 88  # between rows: one panel's axis title and the next one's name
@@ -56,6 +59,30 @@ def add_footnote(figure: go.Figure, text: str) -> None:
 
 def in_panel(index: int) -> dict[str, str]:
     return {"xaxis": f"x{_suffix(index)}", "yaxis": f"y{_suffix(index)}"}
+
+
+def steps_shape(
+    x: Floats, y: Floats, starts: Ints, index: int, colour: str, group: str
+) -> dict[str, Any]:
+    """Lines from each point of `starts` to the next point, in a panel and a legend group.
+
+    They are one SVG path. A trace has a path for each gap, and takes three times as long to draw.
+    """
+    x, y = (each.round(4 - ceil(log10(np.ptp(each) or 1))) for each in (x, y))
+    lifted = np.diff(starts, prepend=-2) > 1
+    steps = zip(
+        *(each.tolist() for each in (lifted, x[starts], y[starts], x[starts + 1], y[starts + 1])),
+        strict=True,
+    )
+    return {
+        "type": "path",
+        "path": "".join(f"M{a},{b}L{c},{d}" if up else f"L{c},{d}" for up, a, b, c, d in steps),
+        "xref": f"x{_suffix(index)}",
+        "yref": f"y{_suffix(index)}",
+        "line": {"color": colour, "width": 0.9},
+        "layer": "between",
+        "legendgroup": group,
+    }
 
 
 def _suffix(index: int) -> str:

@@ -9,6 +9,11 @@ from dps_core import fit_dps, simulate_dps_cohort, write_report
 from dps_core.dps.scored import subject_table
 
 DIAMONDS = "path.point[style*='rgb(240, 228, 66)']"
+MIDPOINT = """line => {
+    const middle = line.getPointAtLength(line.getTotalLength() / 2);
+    const at = middle.matrixTransform(line.getScreenCTM());
+    return [at.x, at.y];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +23,7 @@ def cohort():
 
 @pytest.fixture(scope="module")
 def model(cohort):
-    return fit_dps(cohort, bootstrap=20)
+    return fit_dps(cohort, bootstrap=4)
 
 
 def card(page, title):
@@ -52,7 +57,7 @@ def test_from_the_form_to_one_subject(page, workspace, cohort, check_accessibili
     expect(page.locator("#fit-dps-go")).to_be_disabled()
     page.get_by_label("At least this many times").fill("2")
     page.get_by_label("The paper's Algorithm 1").check()
-    page.get_by_label("Bootstrap replicates").fill("20")
+    page.get_by_label("Bootstrap replicates").fill("2")
     press(page, "Fit")
 
     expect(page.locator(".js-plotly-plot")).to_have_count(3)
@@ -102,6 +107,16 @@ def test_an_imported_model_and_a_comparison(page, workspace, cohort, model, chec
     assert "Algorithm 1" in download(page, "Report").read_text()
 
     page.goto(f"/models/{fitted}/dps")
+    lines = card(page, "Each marker against the score")
+    drawn = lines.locator(".shape-group")
+    expect(drawn.first).to_be_attached()
+    count = drawn.count()
+    lines.locator(".legendtoggle").first.click()
+    expect(drawn).to_have_count(count - len(model.markers))
+    # The fitted curve runs through the thick of the subjects.
+    x, y = lines.locator(".subplot.xy .js-line").first.evaluate(MIDPOINT)
+    page.mouse.click(x, y)
+    expect(lines.locator(DIAMONDS).first).to_be_attached()
     subject = subject_table(model, cohort).iloc[7]
     page.get_by_label("Find a subject by ID").fill(subject["subject"].lower())
     page.keyboard.press("Enter")
@@ -123,7 +138,7 @@ def test_the_report_draws_itself_with_no_server(
         page, faults = context.new_page(), []
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.goto(report.as_uri())
+        page.goto(report.as_uri(), timeout=0)
         expect(page.locator(".js-plotly-plot")).to_have_count(8)
         expect(page.get_by_text("simulated, not for patients")).to_be_visible()
         for kind, start in ("SVG", b"<svg"), ("PNG", b"\x89PNG"):

@@ -1,10 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import curve_fit
 
+from dps_core import InputError, fit_dps, read_cohort, simulate_dps_cohort
 from dps_core.dps.curves import Curve
+from dps_core.dps.demo import TRUTHS
 from dps_core.dps.paper import degrees_of_freedom, fit_paper, fit_sigmoid, place_subjects
 from tests.dps.paper_reference import TRUE_CURVES, algorithm_1, sigmoid, simulated_arrays
 
@@ -90,3 +93,40 @@ def test_one_sigmoid_matches_scipy(marker):
     expected, _ = curve_fit(sigmoid, TRUE_SCORES[seen], VALUES[seen, marker], TRUE_CURVES[marker])
     curve = fit_sigmoid(TRUE_SCORES, VALUES[:, marker])
     assert [curve.a, curve.b, curve.c, curve.d] == pytest.approx(expected, abs=1e-3)
+
+
+def test_later_rounds_end_where_plain_alternation_does(fit, monkeypatch):
+    monkeypatch.setattr("dps_core.dps.paper.PAPER_ROUNDS", 400)
+    plain = fit_paper(OFFSETS, AGES, VALUES)
+    assert len(fit.trace) < 100
+    assert fit.trace[-1] == pytest.approx(plain.trace[-1], abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_fit_does_not_stop_where_a_plateau_has_run_off(seed):
+    model = fit_dps(simulate_dps_cohort(seed=seed), method="paper")
+    heights = [truth.curve.a for truth in TRUTHS]
+    assert [curve.a for curve in model.curves] == pytest.approx(heights, rel=0.4)
+    assert model.why_not_for_staging is None
+
+
+def with_marker(extra):
+    subjects = np.repeat(np.arange(50), np.diff(OFFSETS))
+    table = pd.DataFrame(VALUES, columns=[f"level {k}" for k in range(5)])
+    return read_cohort(table.assign(subject=subjects, age=AGES, odd=extra))
+
+
+def test_a_curve_that_collapses_into_a_step_forbids_staging():
+    cohort = with_marker(3.0 * (TRUE_SCORES > 0) + np.random.default_rng(0).normal(size=len(AGES)))
+    model = fit_dps(cohort, method="paper")
+    with pytest.raises(InputError, match="collapsed into a step for odd\\."):
+        model.stage(cohort)
+
+
+def test_a_plateau_that_runs_off_is_named_and_forecasts_stay_near_the_truth():
+    truth = np.exp(0.15 * TRUE_SCORES) + np.exp(0.4 * TRUE_SCORES) / 2
+    cohort = with_marker(truth + np.random.default_rng(0).normal(0, 0.2, len(AGES)))
+    model = fit_dps(cohort, method="paper")
+    assert "no sigmoid for odd:" in model.findings[0]
+    forecast = model.forecast(cohort, cohort.visits[["subject", "age"]])
+    assert (forecast["odd"] - cohort.visits["odd"]).abs().mean() < 0.3

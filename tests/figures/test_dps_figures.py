@@ -47,15 +47,13 @@ def test_fig_2_has_every_value_once_at_its_subjects_score(method, request):
 def test_fig_2_joins_only_one_subjects_visits_in_their_diagnoses_colour(marginal):
     visits = marginal.cohort.visits.dropna(subset="RAVLT30")
     before = visits.groupby("subject")["diagnosis"].shift()
-    converting = ((before == "MCI") & (visits["diagnosis"] == "AD")).sum()
-    steps = {}
-    for trace in trajectories_chart(marginal).figure.data:
-        if trace.customdata is not None and trace.mode == "lines" and trace.yaxis == "y":
-            drawn = np.isfinite(trace.x[1:] + trace.x[:-1])
-            assert not np.diff(trace.customdata)[drawn].any()
-            steps[trace.legendgroup] = drawn.sum()
-    assert steps["MCI → AD"] == converting > 0
-    assert sum(steps.values()) == before.notna().sum()
+    converting = visits[(before == "MCI") & (visits["diagnosis"] == "AD")]
+    shapes = trajectories_chart(marginal).figure.layout.shapes
+    paths = {shape.legendgroup: shape.path for shape in shapes if shape.yref == "y"}
+    assert sum(path.count("L") for path in paths.values()) == before.notna().sum()
+    ends = np.array(re.findall(r"L([^,]+),([^ML]+)", paths["MCI → AD"]), float)
+    expected = [marginal.scores[converting.index], converting["RAVLT30"]]
+    assert pytest.approx(np.array(expected), abs=0.01) == ends.T
 
 
 def test_residuals_are_values_less_the_curve(marginal):

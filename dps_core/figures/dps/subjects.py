@@ -10,7 +10,7 @@ from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, curve_trace, marker_panels, short_name
 from dps_core.figures.dps.highlight import highlight_trace
 from dps_core.figures.dps.sample import own_up, padded, reach, shown_subjects
-from dps_core.figures.panels import in_panel, panel_figure
+from dps_core.figures.panels import in_panel, panel_figure, steps_shape
 from dps_core.figures.sections import Chart
 from dps_core.records import Floats, Ints
 
@@ -24,18 +24,25 @@ def trajectories_chart(scored: Scored) -> Chart:
     model, shown = scored.model, shown_subjects(scored, _MAX_VALUES)
     visits = np.flatnonzero(np.isin(scored.rows, shown))
     ends = reach(scored.scores[visits])
-    lines = [
-        trace
-        for index, values in enumerate(scored.values(visits).T)
-        for trace in _polylines(scored, visits[np.isfinite(values)], index)
-    ]
     figure, panels = marker_panels(model), range(len(model.markers))
-    figure.add_traces(
-        lines + _legend({trace.legendgroup for trace in lines}, model.cohort.diagnoses)
-    )
+    colours, shapes, traces, used = _colours(model.cohort.diagnoses), [], [], set[str]()
+    for index, values in enumerate(scored.values(visits).T):
+        known = visits[np.isfinite(values)]
+        x, y, rows = scored.scores[known], values[np.isfinite(values)], scored.rows[known]
+        for group, starts in _by_diagnoses(scored, known, np.flatnonzero(np.diff(rows) == 0), 1):
+            shapes.append(steps_shape(x, y, starts, index, _pale(colours[group]), group))
+            used.add(group)
+        alone = np.flatnonzero(np.bincount(rows)[rows] == 1)
+        for group, own in _by_diagnoses(scored, known, alone, 0):
+            look = {"marker": {"color": _pale(colours[group]), "size": 4}, "legendgroup": group}
+            traces.append(_points(x[own], y[own], rows[own], index, mode="markers", **look))
+            used.add(group)
+        # Shapes take no clicks, so these unseen points do.
+        traces.append(_points(x, y, rows, index, mode="none", hoveron="points"))
+    figure.add_traces(traces + _legend(used, colours))
     figure.add_traces([curve_trace(model, index, np.linspace(*ends, 160)) for index in panels])
     figure.add_traces([highlight_trace(**in_panel(index)) for index in panels])
-    figure.update_layout(xaxis_range=padded(ends))
+    figure.update_layout(shapes=shapes, xaxis_range=padded(ends))
     coloured = ", coloured by the diagnoses at each end of a step" if model.cohort.diagnoses else ""
     caption = (
         f"Each line joins one subject's visits{coloured}. A dot is a subject with one value."
@@ -57,62 +64,43 @@ def _group(diagnoses: tuple[str, ...], first: int, last: int) -> str:
     return theme.transition_label(diagnoses[first], diagnoses[last])
 
 
-def _legend(groups: set[str], diagnoses: tuple[str, ...]) -> list[go.Scatter]:
+def _pale(colour: str) -> str:
+    return theme.translucent(colour, 0.5)
+
+
+def _legend(groups: set[str], colours: dict[str, str]) -> list[go.Scatter]:
     """Entries of their own, since a thin, pale line is no key to its colour."""
     key: dict[str, Any] = {"x": [None], "y": [None], "mode": "lines"}
     return [
         go.Scatter(
             name=theme.plain(name), legendgroup=name, line={"color": colour, "width": 3}, **key
         )
-        for name, colour in _colours(diagnoses).items()
+        for name, colour in colours.items()
         if name in groups
     ]
 
 
-def _polylines(scored: Scored, visits: Ints, index: int) -> list[go.Scatter]:
-    """One trace for each colour of line, and of dot, with gaps between subjects."""
-    diagnoses, rows, stages = (
-        scored.model.cohort.diagnoses,
-        scored.rows[visits],
-        scored.stages[visits],
-    )
-    values = scored.values(visits)[:, index]
-    joined = rows[1:] == rows[:-1]
-    alone = np.flatnonzero(np.bincount(rows)[rows] == 1)
-    traces = []
-    for starts, step in (np.flatnonzero(joined), 1), (alone, 0):
-        ends = np.column_stack([stages[starts], stages[starts + step]])
-        kinds, kind = np.unique(ends, axis=0, return_inverse=True)
-        groups = np.array([_group(diagnoses, *pair) for pair in kinds], dtype=str)
-        for group in dict.fromkeys(groups.tolist()):
-            points = starts[(groups == group)[kind]]
-            points = _with_gaps(points) if step else points
-            colour = theme.translucent(_colours(diagnoses)[group], 0.5)
-            trace = go.Scatter(
-                x=_at(scored.scores[visits], points),
-                y=_at(values, points),
-                customdata=rows[points].astype(np.int32),
-                mode="lines" if step else "markers",
-                line={"color": colour, "width": 0.9},
-                marker={"color": colour, "size": 4},
-                legendgroup=group,
-                showlegend=False,
-                hovertemplate="Score %{x:.1f}, value %{y:.4~g}<extra></extra>",
-                **in_panel(index),
-            )
-            traces.append(trace)
-    return traces
+def _by_diagnoses(scored: Scored, visits: Ints, starts: Ints, step: int) -> list[tuple[str, Ints]]:
+    """`starts`, grouped by the diagnoses there and `step` visits later. The largest group is first,
+    so that it hides no other."""
+    diagnoses, stages = scored.model.cohort.diagnoses, scored.stages[visits] + 1
+    size = len(diagnoses) + 1
+    codes, kind = np.unique(stages[starts] * size + stages[starts + step], return_inverse=True)
+    groups = np.array([_group(diagnoses, code // size - 1, code % size - 1) for code in codes], str)
+    found = [(group, starts[(groups == group)[kind]]) for group in dict.fromkeys(groups.tolist())]
+    return sorted(found, key=lambda each: -len(each[1]))
 
 
-def _with_gaps(starts: Ints) -> Ints:
-    """The corners of the steps that begin at `starts`, with -1 after each unbroken run."""
-    last = np.append(np.diff(starts) > 1, True)
-    corners = np.column_stack([starts, starts + 1, np.full(len(starts), -1)])
-    return corners[np.column_stack([np.ones(len(starts), bool), last, last])]
-
-
-def _at(values: Floats, points: Ints) -> np.ndarray:
-    return np.where(points < 0, np.nan, values[points]).astype(np.float32)
+def _points(x: Floats, y: Floats, rows: Ints, index: int, **style: Any) -> dict[str, Any]:
+    return {
+        "x": x.astype(np.float32),
+        "y": y.astype(np.float32),
+        "customdata": rows.astype(np.int32),
+        "showlegend": False,
+        "hovertemplate": "Score %{x:.1f}, value %{y:.4~g}<extra></extra>",
+        **in_panel(index),
+        **style,
+    }
 
 
 def residuals_chart(scored: Scored) -> Chart:
