@@ -15,7 +15,7 @@ import dps_core
 from benchmarks import trial_references as reference
 from dps_core import TrialDesign, plan_trial
 from dps_core.evaluation.trial.effect import effect_in
-from dps_core.evaluation.trial.effort import EFFORTS
+from dps_core.evaluation.trial.effort import effort_for
 from dps_core.evaluation.trial.pool import Pool
 from dps_core.evaluation.trial.power import Trials
 from dps_core.evaluation.trial.preview import preview
@@ -128,9 +128,10 @@ def coverage(cohorts=60):
             seen = cohort.visits.loc[:, ~cohort.visits.columns.str.startswith("true_")]
             model = getattr(dps_core, f"fit_{kind}")(replace(cohort, visits=seen))
             design = design.changed(seed=seed + 1)
-            pool, outcomes = pool_of(model, design, EFFORTS["standard"].enrolled)
+            effort = effort_for(model, design)
+            pool, outcomes = pool_of(model, design, effort.enrolled)
             effect = effect_in(outcomes, design, -1)
-            margin = effect_margin(pool, effect, design, EFFORTS["standard"], silent)
+            margin = effect_margin(pool, effect, design, effort, silent)
             held += abs(effect.size - true_effect.size) <= margin
             ratios.append((true_effect.size / effect.size) ** 2)
         low, median, high = np.quantile(ratios, [0.05, 0.5, 0.95])

@@ -112,7 +112,7 @@ def simulate(clicks: int | None, ids: Any, values: Any, model_id: str) -> None:
 )
 def add_design(job_id: str | None, compared: list[str], model_id: str) -> tuple[Any, ...]:
     names = saved.design_names(model_id)
-    if not job_id:
+    if not job_id or job_id not in names:
         raise PreventUpdate
     return choices(names), job_id, choices(names), with_newest(compared, job_id), False, True
 

@@ -37,7 +37,7 @@ def map_enrichment(
         )
     windows = _windows(everyone.screening)
     members = {
-        label: everyone.screening.passes(criteria).all(axis=0)
+        label: np.asarray(everyone.screening.passes(criteria).all(axis=0))
         for label, criteria in windows.items()
     }
     members = {label: kept for label, kept in members.items() if kept.mean() >= _RAREST_ROW}

@@ -9,7 +9,7 @@ from dps_core import __version__
 from dps_core.evaluation.trial.cautions import beyond_the_cohort, require_subjects
 from dps_core.evaluation.trial.design import TrialDesign
 from dps_core.evaluation.trial.effect import Effect, effect_in
-from dps_core.evaluation.trial.effort import EFFORTS
+from dps_core.evaluation.trial.effort import effort_for
 from dps_core.evaluation.trial.enrichment import map_enrichment
 from dps_core.evaluation.trial.pool import Pool
 from dps_core.evaluation.trial.power import LARGEST, SMALLEST, Trials, size_for
@@ -39,7 +39,7 @@ def plan_trial(
 ) -> TrialPlan:
     """The same model and design give the same plan. One that enrols nobody is an `InputError`."""
     design = for_model(design or TrialDesign(), model)
-    effort, endpoint = EFFORTS[design.precision], endpoints(model)[design.endpoint]
+    effort, endpoint = effort_for(model, design), endpoints(model)[design.endpoint]
     pool = Pool.enrol(
         model,
         design,

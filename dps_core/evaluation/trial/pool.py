@@ -5,7 +5,7 @@ precisely than the size of the pool suggests, and is exactly zero for a drug wit
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from dps_core.records import Floats
 
 _BATCH_VALUES = 500_000
 _POOL_VALUES = 10_000_000
+_HOPELESS = 5_000  # screened, with nobody enrolled
 
 
 @dataclass(frozen=True)
@@ -75,17 +76,18 @@ class Pool:
         passes, enrolled, screened = [], 0, 0
         while enrolled < wanted and screened < screen_at_most:
             progress(max(enrolled / wanted, screened / screen_at_most), "Screening")
-            same = {"seed": int(seeds.integers(2**32)), "parameter_seed": parameter_seed}
-            placebo = _observed(model.simulate(batch, years, **same))
+            seed = int(seeds.integers(2**32))
+            follow = partial(model.simulate, batch, years, seed=seed, parameter_seed=parameter_seed)
+            placebo = _observed(follow())
             passes.append(_screening(model, placebo, len(years)).passes(design))
             eligible = passes[-1].all(axis=0)
-            drug = model.simulate(batch, years, slowing=design.slowing, shift=design.shift, **same)
-            for kept, arm in zip(tables, (placebo, _observed(drug)), strict=True):
+            drug = _observed(follow(slowing=design.slowing, shift=design.shift))
+            for kept, arm in zip(tables, (placebo, drug), strict=True):
                 visits = arm.visits[eligible.repeat(len(years))]
                 # Each batch numbers its subjects anew.
                 kept.append(visits.assign(subject=f"{screened:08}-" + visits["subject"]))
             enrolled, screened = enrolled + int(eligible.sum()), screened + batch
-            if not enrolled:
+            if not enrolled and screened >= _HOPELESS:
                 break
         arms = [replace(placebo, visits=pd.concat(kept, ignore_index=True)) for kept in tables]
         passed = tuple(np.hstack(passes).sum(axis=1).tolist())
@@ -115,8 +117,14 @@ class Pool:
 
     def _scored(self, arm: Cohort, subjects: int) -> Floats:
         """One arm at a time, by a model that is not told the arm, from no later visit."""
-        first = replace(arm, visits=arm.visits.head(subjects * self.visits))
-        return self.model.running_scores(first)["score"].to_numpy().reshape(-1, self.visits)
+        visits = arm.visits.head(subjects * self.visits)
+        rows = max(2 * _BATCH_VALUES // (self.visits**2 * len(arm.markers)), 1) * self.visits
+        batches = (
+            replace(arm, visits=visits.iloc[start : start + rows].reset_index(drop=True))
+            for start in range(0, len(visits), rows)
+        )
+        scores = [self.model.running_scores(batch)["score"] for batch in batches]
+        return np.concatenate(scores).reshape(-1, self.visits)
 
 
 def _observed(cohort: Cohort) -> Cohort:

@@ -24,8 +24,8 @@ class Recruits(NamedTuple):
     """Subjects of several trials."""
 
     arms: Ints  # (subjects): 1 for the drug
-    picks: Ints  # (trials, subjects): places in the pool
-    attended: Ints  # (trials, subjects): how many of the analysed visits after baseline
+    picks: np.ndarray  # (trials, subjects): places in the pool
+    attended: np.ndarray  # (trials, subjects): how many of the analysed visits after baseline
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Trials:
         return mmrm.subject_rows(self.outcomes[..., self.design.analysed_visits])
 
     @cached_property
-    def _fates(self) -> Ints:
+    def _fates(self) -> np.ndarray:
         """Equally likely counts of visits attended."""
         retention = self.design.retention[self.design.analysed_visits[1:]]
         luck = (np.arange(_FATES) + 0.5) / _FATES

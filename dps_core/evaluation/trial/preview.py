@@ -5,6 +5,7 @@ from typing import NamedTuple
 from dps_core.evaluation.trial.cautions import beyond_the_cohort, require_subjects
 from dps_core.evaluation.trial.design import TrialDesign
 from dps_core.evaluation.trial.effect import FEWEST_SUBJECTS, effect_in
+from dps_core.evaluation.trial.effort import scoring_cost
 from dps_core.evaluation.trial.pool import Pool
 from dps_core.evaluation.trial.results import POWERS
 from dps_core.evaluation.trial.variables import benefit_signs, endpoints, for_model
@@ -24,9 +25,10 @@ def preview(model: ProgressionModel, design: TrialDesign) -> Preview:
     design = for_model(design, model)
     pool = Pool.enrol(model, design, wanted=_SCORED, screen_at_most=_SCREENED)
     require_subjects(pool, design)
-    subjects = None
-    if len(pool) >= FEWEST_SUBJECTS:
-        outcomes = pool.outcomes(endpoints(model)[design.endpoint], _SCORED)
+    endpoint, subjects = endpoints(model)[design.endpoint], None
+    scored = round(_SCORED / scoring_cost(model, design))
+    if min(len(pool), scored if endpoint.is_score else _SCORED) >= FEWEST_SUBJECTS:
+        outcomes = pool.outcomes(endpoint, scored)
         effect = effect_in(outcomes, design, benefit_signs(model)[design.endpoint])
         if effect.is_benefit and effect.relative_error < _USEFUL_ERROR:
             subjects = effect.subjects(POWERS[0], design.alpha)

@@ -27,7 +27,7 @@ def effect_margin(
     their covariance over the draws leaves out the noise of simulating so few.
     """
     endpoint, share = endpoints(fitted.model)[design.endpoint], fitted.eligible_share
-    wanted = least = effort.enrolled_a_draw
+    wanted, least = effort.scored_a_draw, effort.enrolled_a_draw
     if not endpoint.is_score:  # a coarse or noisy marker needs more, and they are cheap
         needed = len(fitted) * (effect.error / effect.size / _NOISE_A_DRAW) ** 2
         wanted = int(np.clip(needed, least, _MOST_ENROLLED * least))

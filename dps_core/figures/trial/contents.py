@@ -95,7 +95,7 @@ def comparison_blocks(plans: Mapping[str, TrialPlan]) -> list[Block]:
 
 
 def _results(plan: TrialPlan) -> dict[str, str]:
-    results = {}
+    results: dict[str, str | None] = {}
     for place, power in enumerate(POWERS):
         size = plan.sizes[place] if plan.sizes else None
         results |= {

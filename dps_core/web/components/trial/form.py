@@ -93,7 +93,7 @@ def _enrolment(model: ProgressionModel, design: TrialDesign) -> list[Any]:
             id=field_id("limited"),
             label="Ranges at screening",
             placeholder="Add a marker",
-            data=[{"value": name, "label": title} for name, title in titles.items()],  # type: ignore[arg-type]
+            data=[{"value": name, "label": title} for name, title in titles.items()],
             value=list(design.ranges),
             searchable=True,
             hidePickedOptions=True,

@@ -77,5 +77,5 @@ def _size(size: SampleSize, plan: TrialPlan) -> html.Div:
         f"To screen ({words.share(plan.eligible_share)} qualify)": f"{size.screened:,}",
     }
     rows = [part for term, value in details.items() for part in (html.Dt(term), html.Dd(value))]
-    headline = [html.Strong(f"{size.subjects:,}"), f" ± {size.error:,.0f} subjects"]
+    headline: list[Any] = [html.Strong(f"{size.subjects:,}"), f" ± {size.error:,.0f} subjects"]
     return html.Div([html.H3(f"For {size.power:.0%} power"), html.P(headline), html.Dl(rows)])
