@@ -4,7 +4,7 @@ WORKDIR /src
 COPY pyproject.toml uv.lock README.md ./
 RUN uv export --quiet --frozen --no-default-groups --no-emit-project -o requirements.txt \
     && uv venv /opt/dps \
-    && uv pip install --python /opt/dps --require-hashes -r requirements.txt
+    && uv pip install --quiet --python /opt/dps --require-hashes -r requirements.txt
 COPY dps_core dps_core
 COPY pages pages
 COPY assets assets

@@ -9,6 +9,7 @@ from benchmarks.visitor import Visitor
 from dps_core import simulate_dps_cohort
 from dps_core.files import csv_bytes
 
+_REPLICATES = 20  # the fewest: it is the queue that is tried here
 _POLL_SECONDS = 0.25
 _PATIENCE_SECONDS = 900
 
@@ -42,6 +43,7 @@ def fit(visitor: Visitor, cohort_id: str) -> str:
         return visitor.get({"job": "seen", "name": "fit-dps"}, "data")
 
     visitor.open(f"/cohorts/{cohort_id}/fit-dps")
+    visitor.set("fit-dps-replicates", "value", _REPLICATES)
     visitor.click("fit-dps-go")
     wait(visitor, lambda: job()["state"] not in ("queued", "running"))
     assert job()["state"] == "done", job()

@@ -1,6 +1,6 @@
 """Kill the whole server at random moments, and check all that it had acknowledged.
 
-python -m benchmarks.kill [--kills 20] [--seed 0]
+python benchmarks/kill.py [--kills 20] [--seed 0]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Many users at once against gunicorn on loopback: uploading, fitting and staging.
 
-python -m benchmarks.load [--users 20] [--rounds 5]
+python benchmarks/load.py [--users 20] [--rounds 5]
 
 Each round of each user is a fit with the bootstrap and the validation that follow it: three jobs.
 """

@@ -28,6 +28,8 @@ class QueueManager(DiskcacheManager):
     """Forks only when a job can start, and with no cache connection open in any thread."""
 
     def __init__(self, folder: Path) -> None:
+        # Whatever Python's default, a job must inherit the kernels where it can.
+        multiprocess.set_start_method(kernels.processes.get_start_method(), force=True)
         self._lock = threading.RLock()
         super().__init__(diskcache.Cache(folder))
         self.handle.close()

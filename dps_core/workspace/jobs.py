@@ -88,7 +88,7 @@ class Jobs:
             )
         return job_id
 
-    def recent(self, limit: int = 50) -> list[Job]:
+    def recent(self, limit: int = 30) -> list[Job]:
         """All that are under way, and the latest of the others."""
         under_way = self.active()
         others = [job for job in self._select("1", limit=limit) if not job.active]

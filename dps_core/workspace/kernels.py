@@ -3,6 +3,8 @@
 import multiprocessing
 import sys
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -40,7 +42,9 @@ class WarmUp:
 
     def __init__(self) -> None:
         warming.set()
-        self._compilers = [processes.Process(target=use, daemon=True) for use in _USES]
+        self._compilers = [
+            processes.Process(target=_compile, args=(use,), daemon=True) for use in _USES
+        ]
         for compiler in self._compilers:
             compiler.start()
 
@@ -59,6 +63,11 @@ class WarmUp:
             _draw()
         finally:
             warming.clear()
+
+
+def _compile(use: Callable[[], None]) -> None:
+    with suppress(KeyboardInterrupt, Exception):  # `finish` meets any fault again, and raises it
+        use()
 
 
 def _use_dps() -> None:

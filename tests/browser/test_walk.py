@@ -68,7 +68,7 @@ def test_the_walk_with_markup_and_formulas_for_names(page, upload):
     assert "<img src=x>" not in report.read_text()
 
     stage(page, Age="74", MMSE="24")
-    expect(page.get_by_role("main")).to_contain_text("simulated, not for patients")
+    expect(page.locator("#patient-form")).to_contain_text(FORMULA + MARKUP)
     assert has_only_text(page)
 
 

@@ -31,14 +31,17 @@ def model_pages(entry: ModelEntry) -> dict[str, str]:
 def describe_cohort(entry: CohortEntry) -> str:
     if not entry.mapped:
         return f"{entry.file_name} · columns not confirmed yet"
-    return f"{entry.subjects:,} subjects · {entry.visits:,} visits · {entry.markers} markers"
+    return f"{entry.subjects:,} subjects · {entry.visits:,} visits · {_markers(entry.markers)}"
 
 
 def describe_model(entry: ModelEntry) -> str:
     evidence = "validated" if entry.validated else "not validated"
-    return (
-        f"{entry.title} · {entry.subjects:,} subjects · {len(entry.markers)} markers · {evidence}"
-    )
+    markers = _markers(len(entry.markers))
+    return f"{entry.title} · {entry.subjects:,} subjects · {markers} · {evidence}"
+
+
+def _markers(count: int | None) -> str:
+    return "1 marker" if count == 1 else f"{count} markers"
 
 
 def cohort_header(entry: CohortEntry, current: str, *, actions: Any = ()) -> dmc.Stack:

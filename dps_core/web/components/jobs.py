@@ -6,6 +6,7 @@ the background callback whenever a job could start.
 
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import dash_mantine_components as dmc
@@ -126,6 +127,8 @@ def _status(job: Job) -> list[Any]:
     ]
     if job.state == "done":
         heading.append(dcc.Link("Open", href=href(job.result_page), className="link"))
+    if job.ended:
+        heading.append(dmc.Text(_day_and_time(job.ended), size="xs", c="dimmed", ml="auto"))
     bar = html.Progress(value=str(job.fraction), max="1", **{"aria-label": job.title})  # type: ignore[arg-type]
     message = _message(job)
     role = "alert" if job.state == "failed" else None
@@ -134,6 +137,12 @@ def _status(job: Job) -> list[Any]:
         bar if job.active else None,
         html.P(message, role=role) if message else None,
     ]
+
+
+def _day_and_time(moment: float) -> str:
+    """With its zone, since the server's may not be the reader's."""
+    when = datetime.fromtimestamp(moment).astimezone()
+    return f"{when.day} {when:%b %Y, %H:%M %Z}"
 
 
 def _message(job: Job) -> str:
