@@ -85,5 +85,10 @@ def steps_shape(
     }
 
 
+def add_shapes(figure: go.Figure, shapes: Sequence[dict[str, Any]]) -> None:
+    """All at once, since `add_shape` checks every earlier shape again."""
+    figure.update_layout(shapes=shapes)
+
+
 def _suffix(index: int) -> str:
     return str(index + 1) if index else ""

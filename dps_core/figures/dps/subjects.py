@@ -10,7 +10,7 @@ from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, curve_trace, marker_panels, short_name
 from dps_core.figures.dps.highlight import highlight_trace
 from dps_core.figures.dps.sample import own_up, padded, reach, shown_subjects
-from dps_core.figures.panels import in_panel, panel_figure, steps_shape
+from dps_core.figures.panels import add_shapes, in_panel, panel_figure, steps_shape
 from dps_core.figures.sections import Chart
 from dps_core.records import Floats, Ints
 
@@ -42,7 +42,8 @@ def trajectories_chart(scored: Scored) -> Chart:
     figure.add_traces(traces + _legend(used, colours))
     figure.add_traces([curve_trace(model, index, np.linspace(*ends, 160)) for index in panels])
     figure.add_traces([highlight_trace(**in_panel(index)) for index in panels])
-    figure.update_layout(shapes=shapes, xaxis_range=padded(ends))
+    add_shapes(figure, shapes)
+    figure.update_layout(xaxis_range=padded(ends))
     coloured = ", coloured by the diagnoses at each end of a step" if model.cohort.diagnoses else ""
     caption = (
         f"Each line joins one subject's visits{coloured}. A dot is a subject with one value."
