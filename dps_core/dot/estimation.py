@@ -114,7 +114,7 @@ def _start(study: Study, baseline: float) -> dict[str, float]:
         "slow_rate": 0.6 * rate,
         "placebo_rate": p.CONVENTIONS["placebo_rate"],
         "baseline_logit": baseline,
-        "residual_sd": 0.45,
+        "residual_sd": float(np.clip(np.nan_to_num(study.scatter, nan=0.45), 0.05, 2)),
         "onset_sd": float(np.clip(0.3 * risen.std() / rate / onset, 0.02, 0.2)),
         "acceleration_sd": 0.6,
         "placebo_sd": 0.6,

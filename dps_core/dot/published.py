@@ -1,7 +1,7 @@
 """The final model of Delor et al. (2013). A simulator's truth, never a model for patients.
 
 The paper's tables were not at hand: the values are those of the nlmixr2lib model library. The
-class's intercept is not published; this one makes about a third of MCI patients slow.
+class's intercept is not published; this one makes about two MCI patients in five slow.
 """
 
 import math

@@ -11,7 +11,7 @@ OPEN_END = 1e3
 """The logit that stands for infinity, at the two ends of the scale."""
 
 _STEPS = (10.0, 5.0, 2.0, 1.0, 0.5, 1 / 3, 0.25, 0.2, 0.1)
-_FINEST_SHARE = 1e-3
+_FINEST_SHARE, _END_SHARE = 1e-3, 5e-3
 
 
 class Scale(Record):
@@ -53,12 +53,16 @@ class Scale(Record):
 
     def intervals(self, scores: Floats) -> tuple[Floats, Floats]:
         """The logits between which a measurement rounds to each score."""
-        lost = self.lost(scores)
-        return self._logits(lost - self.step / 2), self._logits(lost + self.step / 2)
+        lost, end = self.lost(scores), self._end
+        low, high = lost - self.step / 2, lost + self.step / 2
+        at_best, at_worst = lost < end, lost > self.span - end
+        low = np.select([at_best, at_worst], [0, np.minimum(low, self.span - end)], low)
+        high = np.select([at_best, at_worst], [np.maximum(high, end), self.span], high)
+        return self._logits(low), self._logits(high)
 
     def logits(self, scores: Floats) -> Floats:
         """One logit for each score, for starting values and plots; the ends are moved inwards."""
-        return self._logits(np.clip(self.lost(scores), self.step / 4, self.span - self.step / 4))
+        return self._logits(np.clip(self.lost(scores), self._end / 2, self.span - self._end / 2))
 
     def exact(self, logits: Floats) -> Floats:
         return self.best + (self.worst - self.best) * (0.5 + 0.5 * np.tanh(0.5 * logits))
@@ -66,6 +70,11 @@ class Scale(Record):
     def rounded(self, scores: Floats) -> Floats:
         lost = np.clip(np.round(self.lost(scores) / self.step) * self.step, 0, self.span)
         return self.best + self.sign * lost
+
+    @property
+    def _end(self) -> float:
+        """Scores this near an end count as one: on a fine scale, their logits are outliers."""
+        return self.step * (int(_END_SHARE * self.span / self.step) + 0.5)
 
     def _logits(self, lost: Floats) -> Floats:
         share = np.clip(lost / self.span, 0, 1)

@@ -71,14 +71,26 @@ class Study:
         return self.histories.scores[self.histories.bounds[1:] - 1, 0]
 
     @cached_property
-    def yearly_changes(self) -> pd.Series:
-        """Each patient's least-squares slope of the score's logit, with no model."""
+    def _centred(self) -> pd.DataFrame:
+        """Each score's logit and time, less the patient's means."""
         logits = self.scale.logits(self.cohort.visits[self.scale.name].to_numpy(float))
         table = pd.DataFrame({"years": self.histories.years, "logit": logits})
         table = table.set_index(self.histories.owners).dropna()
-        centred = table - table.groupby(level=0).transform("mean")
-        sums = centred.mul(centred["years"], axis=0).groupby(level=0).sum()
+        return table - table.groupby(level=0).transform("mean")
+
+    @cached_property
+    def yearly_changes(self) -> pd.Series:
+        """Each patient's least-squares slope of the score's logit, with no model."""
+        sums = self._centred.mul(self._centred["years"], axis=0).groupby(level=0).sum()
         return (sums["logit"] / sums["years"]).dropna()
+
+    @cached_property
+    def scatter(self) -> float:
+        """The SD of logits about each patient's own line. NaN if nobody has a third score."""
+        centred, slopes = self._centred, self.yearly_changes
+        left = centred["logit"] - centred["years"] * slopes.reindex(centred.index)
+        spare = left.count() - 2 * len(slopes)
+        return float(np.sqrt((left**2).sum() / spare)) if spare > 0 else np.nan
 
     def levels(self, name: str) -> tuple[str, ...]:
         return next((each.levels for each in self.cohort.covariates if each.name == name), ())

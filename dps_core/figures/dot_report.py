@@ -62,9 +62,10 @@ class Results:
     def course(self) -> list[Block]:
         if not self.model.has_onsets:
             return [words.NO_ONSETS, *tables.estimates_tables(self.model)]
-        cohort = self.cohort()
-        chart = timelines.course_chart(self.model, cohort and cohort.visits, self.table("patients"))
-        return [words.ONSET, chart, *tables.estimates_tables(self.model)]
+        cohort, patients = self.cohort(), self.table("patients")
+        chart = timelines.course_chart(self.model, cohort and cohort.visits, patients)
+        summary = "" if patients is None else words.summary(self.model, patients)
+        return [f"{summary} {words.ONSET}".strip(), chart, *tables.estimates_tables(self.model)]
 
     def classes(self) -> list[Block]:
         model = self.model

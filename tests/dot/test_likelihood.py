@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
+from scipy.special import expit
 from scipy.stats import norm
 
 from dps_core.dot import lanes, trajectory
@@ -58,11 +59,18 @@ def test_an_interval_has_its_normal_mass_far_into_the_tails(low, width):
     assert [by_mean, by_sd] == pytest.approx(slopes, rel=1e-4, abs=1e-4)
 
 
-@given(st.sampled_from([(0, 18, 0.5), (30, 0, 1), (-5, 5, 0.1)]), st.floats(-12, 12))
+@given(st.sampled_from([(0, 18, 0.5), (30, 0, 1), (-5, 5, 0.1), (0, 1, 0.001)]), st.floats(-12, 12))
 def test_a_measurement_lies_in_the_interval_of_its_score(ends, logit):
     scale = Scale(name="score", best=ends[0], worst=ends[1], step=ends[2])
     low, high = scale.intervals(scale.rounded(scale.exact(np.array([logit]))))
     assert low - 1e-9 <= logit <= high + 1e-9
+
+
+def test_scores_near_the_end_of_a_fine_scale_count_as_one():
+    scale = Scale(name="score", best=0, worst=1, step=0.001)
+    low, high = expit(scale.intervals(np.array([0, 0.004, 0.006, 1])))
+    assert low == pytest.approx([0, 0, 0.0055, 0.9945])
+    assert high == pytest.approx([0.0055, 0.0055, 0.0065, 1])
 
 
 def test_the_step_ignores_prorated_scores_and_sees_continuous_ones():

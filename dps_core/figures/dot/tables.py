@@ -2,25 +2,27 @@
 
 import pandas as pd
 
-from dps_core.dot.estimates import ESTIMATED, FIXED, estimates
+from dps_core.dot.estimates import ESTIMATED, FIXED, YEARS_SINCE_ONSET, estimates
 from dps_core.dot.model import DotModel
 from dps_core.dot.parameters import NAMES, TARGETS
 from dps_core.figures.numbers import interval, number, p_value, percent
 from dps_core.figures.sections import Table
+
+_AT_REFERENCE = ", for the reference covariates"
 
 
 def estimates_tables(model: DotModel) -> list[Table]:
     table = estimates(model)
     is_effect = table.index.isin([effect.name for effect in model.population.effects])
     own, effects = table[~is_effect], table[is_effect]
-    caption = (
-        "The onset, the acceleration and the probability are those of a patient whose covariates "
-        "are at the reference values in the next table."
-    ) * len(effects[:1])
+    caption = "The reference values of the covariates are in the next table." * bool(len(effects))
     if model.bootstrap:
         done = model.bootstrap.replicates - model.bootstrap.failed
         caption += f" {done} of {model.bootstrap.replicates} bootstrap replicates converged."
-    named = {"Parameter": own["meaning"], "Symbol": own["symbol"]}
+    targets: set[str] = {effect.target for effect in model.population.effects}
+    targets |= {YEARS_SINCE_ONSET} if "onset" in targets else set()
+    meanings = own["meaning"].mask(own.index.isin(targets), own["meaning"] + _AT_REFERENCE)
+    named = {"Parameter": meanings, "Symbol": own["symbol"]}
     tables = [Table("Estimates", _with_numbers(model, named, own), caption)]
     if len(effects):
         named = {"Effect": effects["symbol"], "Form": effects["meaning"]}

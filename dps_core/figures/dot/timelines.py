@@ -33,7 +33,8 @@ def course_chart(
     if visits is not None and patients is not None:
         shown = timelines.synchronised(visits, timelines.drawn(patients), score.name)
         for name, colour, rows in traces.classes(shown["slow"], model.has_classes):
-            figure.add_trace(traces.patient_lines(shown[rows], "since_onset", name, colour))
+            lines = traces.patient_lines(shown[rows], "since_onset", name, colour, showlegend=False)
+            figure.add_traces([lines, traces.curve([None], [None], name, colour)])  # a legible key
         caption += f" Each thin line is a patient, moved to their own onset. {_sample(patients)}"
     fast = "Typical fast course" if model.has_classes else "Typical course"
     if model.population.values["slow_share"] < 1:

@@ -18,7 +18,7 @@ _NUMBER: dict[str, Any] = {"hideControls": True, "debounce": 400}
 _MODELS = {
     "final": ("Final model", "The paper's for CDR-SOB; for another scale, its own entry value."),
     "base": ("Base model", "Covariates on the onset only."),
-    "search": ("Stepwise search", "Keeps what lowers the objective function at p < 0.001."),
+    "search": ("Stepwise search", "Keeps what improves the fit at p < 0.001."),
     OWN: ("My own choice", "You name the covariates."),
 }
 _OWN = {
