@@ -86,7 +86,7 @@ def searches(seeds: range) -> None:
     print("  another:", {name: count for name, count in found.items() if name not in true})
 
 
-def main(cohorts: int = 100, searched: int = 10, first_seed: int = 0) -> None:
+def main(cohorts: int = 100, searched: int = 20, first_seed: int = 0) -> None:
     rows, tables = [], []
     for seed in range(first_seed, first_seed + cohorts):
         model = fit_dot(simulate_dot_cohort(seed=seed))
@@ -97,7 +97,8 @@ def main(cohorts: int = 100, searched: int = 10, first_seed: int = 0) -> None:
         print(pd.DataFrame(rows).astype(float).agg(["mean", "min", "max"]).T.round(3))
         table = recovery(tables)
         print(f"\n{table.round(4)}\nMean coverage of 90% intervals: {table['coverage'].mean():.3f}")
-    searches(range(first_seed, first_seed + searched))
+    if searched:
+        searches(range(first_seed, first_seed + searched))
 
 
 if __name__ == "__main__":

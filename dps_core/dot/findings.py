@@ -27,8 +27,8 @@ def why_no_course(study: Study) -> str | None:
     ranks = changes.abs().rank() * np.sign(changes)  # Wilcoxon's, which one wild slope cannot sway
     if ranks.sum() <= _MIN_WORSENING * np.sqrt((ranks**2).sum()) * min(len(ranks) / 15, 1):
         return (
-            f"{score} is not clearly seen to worsen in these patients, so the data do not support a "
-            "progression model: the onset, the rates and the classes are not identified."
+            f"{score} is not clearly seen to worsen in these patients, so the data do not "
+            "support a progression model: the onset, the rates and the classes are not identified."
         )
     return None
 

@@ -25,7 +25,7 @@ def summary(model: DotModel, patients: pd.DataFrame) -> str:
         text += " A minus means that the onset came after entry."
     if model.has_classes:
         slow = patients["p_slow"] > 0.5
-        text += f" Of {len(slow):,} patients, {slow.sum():,} are more likely slow progressors than fast."
+        text += f" Of {len(slow):,} patients, {slow.sum():,} are classed as slow progressors."
     return text
 
 
