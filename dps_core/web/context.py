@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flask import current_app, g
+from flask import current_app, g, request
 
 from dps_core.workspace.database import Database
 from dps_core.workspace.settings import Settings
@@ -28,3 +28,8 @@ def workspace() -> Workspace:
 def href(path: str) -> str:
     """A route such as `/cohorts`, under the installation's path prefix."""
     return installation().settings.path_prefix + path.lstrip("/")
+
+
+def wants_page() -> bool:
+    """Whether the browser is going to an address, rather than a script asking for data."""
+    return "text/html" in request.accept_mimetypes.values()

@@ -8,7 +8,7 @@ from typing import Any
 
 import dash
 from dash import Dash, Input
-from flask import Flask, Response, request
+from flask import Flask, Response
 from flask.typing import ResponseReturnValue
 from flask_compress import Compress
 from flask_talisman import Talisman
@@ -19,7 +19,7 @@ from dps_core.errors import InputError
 from dps_core.web import service
 from dps_core.web.components.feedback import notify_error, problem_page
 from dps_core.web.components.jobs import WAKE_QUEUE
-from dps_core.web.context import Installation
+from dps_core.web.context import Installation, wants_page
 from dps_core.web.loopback import admit_this_machine_only
 from dps_core.web.manager import QueueManager, drain_queue
 from dps_core.web.shell import shell
@@ -159,6 +159,5 @@ def _keep_out_of_caches(response: Response) -> Response:
 def _refuse(error: Exception) -> ResponseReturnValue:
     """Answer in place of Flask, which would log the error's text."""
     if isinstance(error, HTTPException):
-        wants_page = request.accept_mimetypes.best == "text/html"
-        return error if wants_page else ({"error": error.description}, error.code or 500)
+        return error if wants_page() else ({"error": error.description}, error.code or 500)
     return {"error": explain(error)}, 400 if isinstance(error, InputError) else 500

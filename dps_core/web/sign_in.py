@@ -10,7 +10,7 @@ from flask_login import LoginManager, UserMixin, current_user, login_user, logou
 from flask_wtf.csrf import CSRFError, CSRFProtect, generate_csrf
 
 from dps_core.errors import InputError
-from dps_core.web.context import href, installation
+from dps_core.web.context import href, installation, wants_page
 from dps_core.workspace.accounts import Account, Accounts, ThrottledError
 from dps_core.workspace.settings import Settings
 
@@ -59,7 +59,7 @@ def _guard() -> ResponseReturnValue | None:
     if current_user.is_authenticated:
         g.account = current_user.account
         return None
-    if request.accept_mimetypes.best == "text/html":
+    if wants_page():
         session["wanted"] = request.full_path.rstrip("?")
         return redirect(href("/sign-in"))
     return abort(401, "Your session has ended. Sign in again.")

@@ -25,7 +25,8 @@ def test_every_route_needs_an_account(lab):
 
 def test_a_stranger_gets_the_sign_in_page_and_only_its_files(lab):
     stranger = lab.stranger()
-    page = stranger.request("GET", "/cohorts", headers={"Accept": "text/html"})
+    chromium = "text/html,image/webp,*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"
+    page = stranger.request("GET", "/cohorts", headers={"Accept": chromium})
     assert page.url.endswith("/sign-in")
     files = re.findall(r'(?:href|src)="(.+?)"', page.text)
     assert {stranger.request("GET", path).status_code for path in files} == {200}
