@@ -48,7 +48,7 @@ def at_entry(cohort: Cohort) -> pd.DataFrame:
 
 def baseline_table(cohort: Cohort) -> pd.DataFrame:
     """The usual first table of a paper, with a column for each diagnosis at entry."""
-    entry, subjects = at_entry(cohort), subject_table(cohort)
+    entry, subjects = (each(cohort).reset_index(drop=True) for each in (at_entry, subject_table))
     groups = {"All": np.ones(len(entry), bool)}
     if cohort.diagnoses:
         named = {name: (entry["diagnosis"] == name).to_numpy() for name in cohort.diagnoses}
@@ -73,7 +73,8 @@ def baseline_table(cohort: Cohort) -> pd.DataFrame:
     variables: list[Marker | Covariate] = [*cohort.markers, *cohort.covariates]
     for each in variables:
         values, title = entry[each.name], each.label or each.name
-        binary = cohort.visits[each.name].dropna().isin([0, 1]).all()
+        column = cohort.visits[each.name]
+        binary = ((column == 0) | (column == 1) | column.isna()).all()
         levels = getattr(each, "levels", ()) or [1] * int(binary)
         rows += [level(title, values, value) for value in levels]
         rows += [] if levels else [numbers(title + f" ({each.unit})" * bool(each.unit), values)]

@@ -30,11 +30,11 @@ def read_times(source: Source, cohort: Cohort, known: list[str], visits: Mapping
             raise InputError(f"Dates alone do not say when to forecast. {_REMEDY}")
         years, are_ages = read_times_of(rows, mapping)
     except Question as question:
-        remedy = question if question.field in ("date_order", "decimal") else None
-        problem = remedy or f"{question.question} {_REMEDY}"
+        has_option = question.field in ("date_order", "decimal")
+        problem = str(question) if has_option else f"{question.question} {_REMEDY}"
         raise InputError(f"In the times to forecast: {problem}") from None
-    except InputError as problem:
-        raise InputError(f"In the times to forecast: {problem}") from None
+    except InputError as error:
+        raise InputError(f"In the times to forecast: {error}") from None
     if cohort.time_is_age and not are_ages:
         raise InputError(f"The times to forecast count from entry, but must be ages. {_REMEDY}")
     _require_times(rows, years)

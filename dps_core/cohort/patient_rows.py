@@ -150,7 +150,12 @@ class PatientColumns:
         before = len(findings)
         codes, labels = diagnoses.read_diagnoses(self.visits, self.mapping)
         del findings[before:]
-        return text_column([diagnoses.same_diagnosis(label, known) for label in labels], codes)
+        meant = [diagnoses.same_diagnosis(label, known) for label in labels]
+        if unknown := [label for label, same in zip(labels, meant, strict=True) if not same]:
+            self.visits.rows.notes.append(
+                f"Not among the model's diagnoses, so counted as blank: {listed(unknown)}."
+            )
+        return text_column(meant, codes)
 
     @property
     def _blank(self) -> Floats:

@@ -167,8 +167,8 @@ def _reasons(visits: Visits, seen: np.ndarray, time_is_age: bool, youngest: floa
         if not finding.fault:
             continue
         for cell, subject in enumerate(rows.subject[finding.rows].tolist()):
-            value = "" if finding.values is None else f" is {finding.values[cell]}"
-            place = f"{finding.column}{value}" if finding.column else "A row is unusable"
+            value = "" if finding.values is None else finding.values[cell]
+            place = " is ".join(filter(None, [finding.column, value])) or "A row is unusable"
             faults.setdefault(subject, {}).setdefault(finding.title, f"{place}: {finding.reason}.")
     reasons = np.full(len(rows.subjects) + 1, NO_VALUES, object)
     reasons[visits.subject[seen]] = ""

@@ -23,7 +23,8 @@ def implausible(marker: Marker, usual: tuple[float, float], values: Floats) -> M
     if low <= 0:
         return (values < low - _FAR * span) | (values > high + _FAR * span)
     # The wider a marker ranges, the further its tail may reach.
-    too_large = values > high * np.clip((high / low) ** 2, 4, 1.5 * _FAR)
+    too_large = values > high * np.clip(2 * high / low, 4, 1.5 * _FAR)
     near_zero = high > 5 * _FAR * low or (high <= 1.5 and high > 4 * low)
     too_small = (values > 0) & (values < low / _FAR) & (not near_zero)
-    return too_large | too_small | (values < low - 3 * span) | ((values <= 0) & (low >= 100))
+    negative = values < (0 if low > span / 4 else -low)
+    return too_large | too_small | negative | ((values <= 0) & (low >= 100))

@@ -76,7 +76,7 @@ class Rows:
         one = np.zeros(groups.max(initial=0) + 1)
         one[groups] = values
         changing = np.count_nonzero(np.bincount(groups[one[groups] != values]))
-        return changing / max(np.count_nonzero(np.bincount(groups) > 1), 1)
+        return float(changing / (np.count_nonzero(np.bincount(groups) > 1) or 1))
 
     @property
     def subject_of_rows(self) -> pd.Categorical:

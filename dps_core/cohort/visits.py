@@ -42,18 +42,17 @@ class Visits:
             measured[rows.columns[name].rows] = True
         absurd = (years > OLDEST) | (years < (0 if times.are_ages else -OLDEST))
         absurd |= _strays(rows, np.where(absurd, np.nan, years))
-        clock = mapping.time or "/".join(mapping.date or ()) or mapping.age or mapping.baseline_age
         reasons = {
-            f"its time cannot be worked out (see {clock})": np.isnan(years) & measured,
+            "the time cannot be worked out": np.isnan(years) & measured,
             f"an impossible {'age' if times.are_ages else 'time since entry'}": absurd,
             NO_VISIT: np.isnan(years) & ~measured,
         }
         # These rows stay in the columns, since they may hold facts about their subject.
         for reason, faulty in reasons.items():
             if (dropped := np.flatnonzero(faulty & rows.live)).size:
-                rows.findings.append(
-                    Finding("row dropped", reason, dropped, fault=reason != NO_VISIT)
-                )
+                typed = _typed_times(rows, mapping, dropped) if reason != NO_VISIT else None
+                finding = Finding("row dropped", reason, dropped, "", typed, reason != NO_VISIT)
+                rows.findings.append(finding)
         timed = np.flatnonzero(rows.live & ~np.isnan(years) & ~absurd)
         timed = timed[np.lexsort((years[timed], rows.subject[timed]))]
         subject, age = rows.subject[timed], years[timed]
@@ -126,6 +125,17 @@ class Visits:
             np.fmax.at(high, owners, cells[untimed])
             first = np.where(np.isnan(first) & (low == high), low, first)
         return first[self.subject]
+
+
+def _typed_times(rows: Rows, mapping: Mapping, chosen: Ints) -> NDArray[np.object_]:
+    """What the chosen rows say of their time, but for a birth date, which identifies a person."""
+    names = filter(None, [mapping.age or mapping.baseline_age, mapping.time, *(mapping.date or ())])
+    parts = []
+    for name in names:
+        column = rows.columns[name]
+        texts = column.spread(column.texts(), len(rows), "blank")[chosen]
+        parts.append([f"{name} is {text}" for text in texts])
+    return np.array([", ".join(row) for row in zip(*parts, strict=True)], object)
 
 
 def _strays(rows: Rows, years: Floats) -> Mask:

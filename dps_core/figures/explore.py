@@ -10,13 +10,15 @@ import plotly.graph_objects as go
 from dps_core.cohort import describe
 from dps_core.cohort.cohort import Cohort
 from dps_core.figures import theme
-from dps_core.figures.panels import in_panel, panel_figure
+from dps_core.figures.panels import add_shapes, in_panel, panel_figure, steps_shape
 from dps_core.figures.theme import new_figure, plain
+from dps_core.records import Floats, Ints
 
 MOST_PANELS = 9
 MOST_IN_A_MATRIX = 40
 
 _MOST_SUBJECTS, _MOST_VISITS = 700, 5000  # drawn as lines
+_LAYERS = 4  # of each colour, since one path does not darken where it crosses itself
 _NO_DIAGNOSIS = "No diagnosis"
 
 
@@ -39,41 +41,53 @@ def trajectories(
         [marker.unit or "Value" for marker in markers],
     )
     colours = theme.diagnosis_colours(cohort.diagnoses) | {_NO_DIAGNOSIS: theme.FAINT}
-    opacity = 0.15 if chosen else 0.35 if len(subjects) > 100 else 0.7
-    lines: list[tuple[str, str, float, Any]] = [("Subjects", theme.BLUE, opacity, subjects.index)]
+    opacity = 0.15 if chosen else 0.4 if len(subjects) > 100 else 0.7
+    groups = {"Subjects": (theme.BLUE, subjects.index)}
     if cohort.diagnoses:
         last = subjects["last"].fillna(_NO_DIAGNOSIS)
-        lines = [(name, c, opacity, last.index[last == name]) for name, c in colours.items()]
-    lines += [(f"Subject {chosen}", theme.INK, 1.0, [chosen])] if chosen else []
-    traces = []
-    for name, colour, alpha, members in lines:
-        among = visits["subject"].isin(members)
-        style = {"name": plain(name), "legendgroup": plain(name), "hoverinfo": "skip"}
-        if among.any() and (cohort.diagnoses or alpha == 1):
+        groups = {name: (colour, last.index[last == name]) for name, colour in colours.items()}
+    traces: list[dict[str, Any]] = []
+    shapes = []
+    for name, (colour, members) in groups.items():
+        among, group = visits["subject"].isin(members), plain(name)
+        drawn, owners = visits[among], pd.factorize(visits["subject"][among])[0]
+        if len(members) and cohort.diagnoses:
             key = {"x": [None], "y": [None], "mode": "lines", "line": {"color": colour, "width": 3}}
-            traces.append(style | key)
+            traces.append(key | {"name": group, "legendgroup": group})
         for panel, marker in enumerate(markers):
-            rows = among & visits[marker.name].notna()
-            points = visits["subject"][rows], time[rows], visits[marker.name][rows]
-            traces += [style | in_panel(panel) | part for part in _lines(*points, colour, alpha)]
+            seen = drawn[marker.name].notna().to_numpy()
+            points = owners[seen], time[among].to_numpy()[seen], drawn[marker.name].to_numpy()[seen]
+            if seen.any():
+                lines, dots = _lines(*points, panel, theme.translucent(colour, opacity), group)
+                shapes += lines
+                traces.append(dots)
     for panel, marker in enumerate(markers):
+        own = (visits["subject"] == chosen) & visits[marker.name].notna()
+        if chosen:
+            line = {"x": time[own], "y": visits[marker.name][own], "mode": "lines+markers"}
+            look = {"line": {"color": theme.INK, "width": 2.5}, "showlegend": panel == 0}
+            label = {"name": plain(f"Subject {chosen}"), "legendgroup": " chosen"}
+            traces.append(line | look | label | in_panel(panel))
         if marker.log:
-            figure.layout[in_panel(panel)["yaxis"].replace("y", "yaxis")].type = "log"
+            axis = figure.layout[in_panel(panel)["yaxis"].replace("y", "yaxis")]
+            axis.update(type="log", minorloglabels="complete")
+    add_shapes(figure, shapes)
     return figure.add_traces(traces).update_layout(showlegend=True)
 
 
 def _lines(
-    subject: pd.Series, x: pd.Series, y: pd.Series, colour: str, opacity: float
-) -> list[dict[str, Any]]:
-    """One broken line for all subjects, and a dot for each who has a single value."""
-    starts = np.flatnonzero(subject != subject.shift())
-    dots = ~subject.duplicated(keep=False) | (opacity == 1)
-    width, paint = 2.5 if opacity == 1 else 1, theme.translucent(colour, opacity)
-    across, up = (np.insert(part.to_numpy("float32"), starts, np.nan) for part in (x, y))
-    line = {"x": across, "y": up, "mode": "lines", "line": {"color": paint, "width": width}}
-    dot = {"x": x[dots], "y": y[dots], "mode": "markers"}
-    dot["marker"] = {"color": paint, "size": 2 + 2 * width}
-    return [part | {"showlegend": False} for part in (line, dot) if len(part["x"])]
+    owners: Ints, x: Floats, y: Floats, panel: int, colour: str, group: str
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """A line for each subject, and a dot for each who has a single value."""
+    starts = np.flatnonzero(np.diff(owners) == 0)
+    layers = (starts[owners[starts] % _LAYERS == layer] for layer in range(_LAYERS))
+    lines = [steps_shape(x, y, steps, panel, colour, group) for steps in layers if len(steps)]
+    alone = np.bincount(owners)[owners] == 1
+    # Two dots of no size give the panel its range.
+    across, up = (np.append(each[alone], [each.min(), each.max()]) for each in (x, y))
+    marker = {"color": colour, "size": [4] * alone.sum() + [0, 0], "opacity": 1, "line_width": 0}
+    dots = {"x": across, "y": up, "mode": "markers", "marker": marker, "hoverinfo": "skip"}
+    return lines, dots | in_panel(panel) | {"legendgroup": group, "showlegend": False}
 
 
 def missingness(cohort: Cohort) -> go.Figure:

@@ -41,6 +41,7 @@ def test_correlations_count_each_subject_once():
 def test_trajectories_never_join_two_subjects_and_keep_names_as_text(read):
     cohort = read(TEXT.replace(",x,", ",<b>x,")).cohort
     figure = explore.trajectories(cohort, cohort.marker_names, by_age=False)
-    line = next(t for t in figure.data if t.name == "MCI" and t.mode == "lines" and len(t.x) > 1)
-    assert np.nan_to_num(line.x, nan=-1).tolist() == [-1, 0, 2, -1, 1, -1, 0]
+    assert [shape.path for shape in figure.layout.shapes] == ["M0.0,10.0L2.0,14.0"]
+    dots = next(t for t in figure.data if t.legendgroup == "MCI" and t.mode == "markers")
+    assert [y for y, size in zip(dots.y, dots.marker.size, strict=True) if size] == [30, 20]
     assert "&lt;b&gt;x" in figure.layout.annotations[0].text

@@ -29,7 +29,7 @@ def patients(source, **options):
         ("71,25,7.1,F", "volume is 7.1: far from the model's cohort (4000 to 9000 mm³)"),
         ("71,25,-4,F", "volume is -4"),
         ("71,high,7000,F", "MMSE is high: text"),
-        ("710,25,7000,F", "impossible age"),
+        ("710,25,7000,F", "age is 710: an impossible age"),
         (",25,7000,F", "time cannot be worked out"),
         ("70,21,,F", "MMSE is 26: conflicts"),
     ],
@@ -76,6 +76,7 @@ def test_a_form_typed_by_hand():
     assert cohort.visits["age"].tolist() == pytest.approx([70, 71], abs=0.01)
     assert cohort.visits.iloc[0, 2:5].tolist() == ["CN", 27.5, 9000]
     assert cohort.censoring["volume"].tolist() == [1, 0]
+    assert "diagnoses, so counted as blank: unsure." in " ".join(patients(cells).notes)
     assert columns_taken(cells, MARKERS)["MMSE"] == "mmse score"
     with pytest.raises(InputError, match='no "subject" column'):
         patients(cells.assign(Kennung=["a", "b"]))
@@ -129,8 +130,8 @@ def test_batches_cover_each_time_once_with_its_own_visits():
     [
         ((8000, 120_000), [3000, 200_000], [40, 0]),  # ventricles, mm³
         ((4, 9), [2, 12], [7000, -99]),  # hippocampi, mL
-        ((2, 4.7), [1.1, 8], [35]),  # albumin, g/dL
-        ((0.3, 25), [0.05, 60], [9999]),  # bilirubin
+        ((1.6, 4.5), [1.1, 8], [35, -1]),  # albumin, g/dL
+        ((0.3, 25), [0.05, 60], [9999, -1]),  # bilirubin
         ((10, 40), [0, 1, 55], [999]),  # a count of words
         ((0.05, 1), [0, 0.001, 1.1], [24]),  # a rescaled score
         ((-3, 3), [-9, 12], [-999]),

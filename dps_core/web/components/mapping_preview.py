@@ -89,7 +89,7 @@ def _up_button(place: int, label: str) -> dmc.ActionIcon:
         id=action_id("up", place),
         variant="default",
         disabled=place == 0,
-        **{"aria-label": f"Move {label} up"},  # type: ignore[arg-type]
+        **{"aria-label": f"Move {label} up"},
     )
 
 
