@@ -18,9 +18,8 @@ from dash import (
 )
 from dash.exceptions import PreventUpdate
 
-from dps_core.cohort.sources import read_cells
 from dps_core.evaluation.patient.outlook import Outlook
-from dps_core.evaluation.patient.sheet import Sheet, Unfinished, cohort_subject
+from dps_core.evaluation.patient.sheet import Sheet, Unfinished, cohort_subject, pasted_cells
 from dps_core.figures.patient.assessment import Assessment
 from dps_core.figures.patient.charts import among_cohort
 from dps_core.files import csv_bytes
@@ -68,8 +67,7 @@ _SHOWN = {
 } | {
     "hidden": Output("patient-results", "hidden"),
     "place": Output("patient-place", "figure"),
-    "figure": Output("patient-projections", "figure"),
-    "size": Output("patient-projections", "style"),
+    "figure": Output("patient-drawing", "data"),
     "no_figure": Output("patient-figure", "hidden"),
     "level": Output("patient-level", "display"),
 }
@@ -154,7 +152,6 @@ def show(form: dict[str, Any], choices: dict[str, Any], view: str, part: str) ->
             "hidden": False,
             "place": among_cohort(assessment.outlook),
             "figure": figure or no_update,
-            "size": results.sized_for(figure) if figure else no_update,
             "no_figure": figure is None,
             "details": details,
             "level": "block" if assessment.needs_level else "none",
@@ -230,7 +227,7 @@ def paste(pasted: Any, _clicks: int | None, typed: str | None, model_id: str) ->
     set_props("patient-paste-dialog", {"opened": False})
     text = pasted["text"] if ctx.triggered_id == "patient-pasted" else typed or ""
     model = workspace().models.load(model_id)
-    _fill(model, *Sheet.of_visits(model, read_cells(text.encode(), "pasted.txt")))
+    _fill(model, *Sheet.of_visits(model, pasted_cells(text)))
     set_props("patient-paste-text", {"value": ""})
 
 
@@ -291,5 +288,12 @@ clientside_callback(
     ClientsideFunction("patient", "blank"),
     Output("patient-level", "value"),
     Input("patient-threshold", "value"),
+    prevent_initial_call=True,
+)
+clientside_callback(
+    ClientsideFunction("patient", "drawAfterText"),
+    Output("patient-projections", "figure"),
+    Output("patient-projections", "style"),
+    Input("patient-drawing", "data"),
     prevent_initial_call=True,
 )

@@ -21,7 +21,9 @@ def models(workspace):
 
 
 def cell(page, name, visit):
-    return page.get_by_label(re.compile(f"^{name}.*, visit {visit}$")).locator("visible=true")
+    return page.get_by_label(re.compile(f"^{name}.*, visit {visit}$")).and_(
+        page.locator("input:visible")
+    )
 
 
 def headline(model, **columns):
@@ -75,6 +77,8 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     expect(standing).to_contain_text(both)
     expect(results).to_contain_text("Faster than expected")
     expect(page.locator("#patient-projections")).to_contain_text("Earlier projection")
+    figure = page.locator("#patient-projections .main-svg").first.bounding_box()
+    assert figure["y"] + figure["height"] <= page.locator("#patient-details").bounding_box()["y"]
     check_accessibility(page)
 
     with page.expect_download() as download:
@@ -87,6 +91,10 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     chooser.value.set_files(tmp_path / "visits.csv")
     expect(cell(page, "MMSE", 2)).to_have_value("15")
     expect(standing).to_be_visible()
+    loads = []
+    page.on(
+        "request", lambda sent: '"patient-upload"' in (sent.post_data or "") and loads.append(1)
+    )
 
     press("Report and note")
     expect(page.locator(".report .js-plotly-plot").last).to_contain_text("MMSE")
@@ -103,6 +111,7 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     for shown in ("Medians, with", "The cohort's curve", "would narrow", "Worse than projected"):
         page.keyboard.press("ArrowRight")
         expect(results).to_contain_text(shown)
+    assert len(loads) <= 1
     assert b"71.1357" not in stored_text(server)
 
 
@@ -111,7 +120,7 @@ def test_pasted_dates_thresholds_and_another_model(page, models, check_accessibi
     page.goto(f"/patient?model={models['dot'][1]}&subject=2")
     results = page.locator("#patient-results")
     expect(results).to_contain_text("Chance of being a slow progressor")
-    expect(results).to_contain_text("not the date of the first symptom")
+    expect(results).to_contain_text("not the first symptom")
 
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     cells = "Date\tBirth date\tCDRSB\n2021-03-04\t1950-03-04\t1\n2022-03-04\t1950-03-04\t1.5\n"
@@ -124,7 +133,7 @@ def test_pasted_dates_thresholds_and_another_model(page, models, check_accessibi
     page.get_by_label("Level").fill("4.5")
     expect(results).to_contain_text("Time until CDR-SOB is 4.5 points or above")
     without_placebo = page.locator("#patient-crossing").inner_text()
-    page.get_by_text("In a study").click()
+    page.get_by_role("switch", name="In a study").check()
     expect(page.locator("#patient-crossing")).not_to_have_text(without_placebo, use_inner_text=True)
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 768
     check_accessibility(page)

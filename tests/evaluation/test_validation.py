@@ -10,8 +10,11 @@ from dps_core.errors import InputError
 from dps_core.evaluation import validation
 from dps_core.evaluation.held_out.conversions import outcomes
 from dps_core.evaluation.held_out.predictions import Predictions, predict
+from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.figures.card import text
 from dps_core.figures.card.contents import card_sections
+from dps_core.figures.patient import charts
+from dps_core.figures.patient.assessment import Assessment
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,7 @@ def test_no_fold_is_fitted_to_the_subjects_that_it_is_tested_on(cohort, model, m
 
 
 def test_no_later_visit_informs_an_earlier_prediction(cohort, model):
-    test = model.read(cohort.where(cohort.visits["subject"] < "SIM-000020")).cohort
+    test = model.read(cohort.where(cohort.visits.groupby("subject").ngroup() < 20)).cohort
     late = test.visits.groupby("subject").cumcount() >= 2
     altered = test.visits.copy()
     altered.loc[late, ["CDRSB", "diagnosis"]] = 17.0, "AD"
@@ -91,8 +94,8 @@ def test_conversions_leave_out_the_converted_and_censor_the_rest():
     visits = pd.DataFrame(rows, columns=["subject", "age", "diagnosis"])
     table = outcomes(Cohort(visits, (Marker(name="y"),), diagnoses=("MCI", "AD")), 1)
     assert table["event"].to_dict() == {"censored": False, "converts": True}
-    assert table["years"]["censored"] == 2
-    assert 1 < table["years"]["converts"] < 3
+    assert set(table["years"]["censored"]) == {2}
+    assert table["years"]["converts"].to_numpy() == pytest.approx(np.linspace(1.1, 2.9, 10))
 
 
 def test_a_saved_model_is_tested_on_another_cohort_and_keeps_both(model, crossed, tmp_path, dps):
@@ -107,7 +110,11 @@ def test_a_saved_model_is_tested_on_another_cohort_and_keeps_both(model, crossed
     tested = dps_core.load_model(tmp_path / "tested.json")
     assert [each.folds for each in tested.evidence.validations] == [2, None]
     assert "SIM-" not in (tmp_path / "tested.json").read_text()
-    assert "no better than the last value" in text.forecast_warning(tested, tested.markers[0])
+    visit = pd.DataFrame({"subject": ["a"], "age": 72, "CDRSB": 2})
+    assessment = Assessment(Outlook.of(tested, visit), "marker:CDRSB", 4.5)
+    figure = charts.projections(assessment.outlook, None, [0])
+    for place in (figure, assessment.projected_values["Caution"][0], assessment.crossing):
+        assert "no better than the last value" in str(place).lower()
     assert not text.forecast_warning(validation.with_validation(model, crossed), model.markers[0])
     assert "another cohort (clinic)" in text.accuracy(tested)
     assert [len(section.blocks()) > 1 for section in card_sections(tested)] == [True] * 4

@@ -10,7 +10,7 @@ from dps_core.evaluation import metrics
 from dps_core.evaluation.held_out.accuracy import FEWEST_IN_RISK_GROUP, FEWEST_SUBJECTS
 from dps_core.evaluation.held_out.predictions import first_visits
 from dps_core.evaluation.stages import project
-from dps_core.model.base import ProgressionModel
+from dps_core.model.base import INTERVAL, ProgressionModel
 from dps_core.model.diagnosis import Cases
 from dps_core.model.evidence import ConversionAccuracy, RiskGroup
 from dps_core.model.summary import stages_of
@@ -20,15 +20,15 @@ KNOWN_VISITS = 2
 HORIZONS = (2.0, 3.0, 5.0)
 
 _RESAMPLES = 200
-_GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fill the unit interval evenly
+_COPIES = 10
 
 
 def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
     """By subject at risk of `stage`: the `age` at the second visit, `event`, and `years` to it.
 
-    Events are spread evenly between the last visit without them and the first with them, since
-    midpoints would all fall on one side of a horizon. Without one, `years` runs to the last
-    diagnosis.
+    An event lies between the last visit without it and the first with it, so each subject has
+    several rows, with times spread evenly over that gap. Without an event, `years` runs to the
+    last diagnosis.
     """
     history = first_visits(cohort, KNOWN_VISITS).visits
     table = history.groupby("subject")[["age"]].max()
@@ -38,10 +38,12 @@ def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
     seen = short.groupby("subject")["age"].agg(["min", "max"]).reindex(table.index)
     last_short = seen["max"].clip(lower=table["age"])
     table["event"] = reached.notna()
-    shares = (0.5 + _GOLDEN_RATIO * np.arange(len(table))) % 1
-    table["years"] = last_short + (shares * (reached - last_short)).fillna(0) - table["age"]
+    table["years"], table["gap"] = last_short - table["age"], (reached - last_short).fillna(0)
     at_risk = (seen["min"] <= table["age"]) & ~(reached <= table["age"])
-    return table[at_risk & (table["years"] > 0)]
+    followed = table[at_risk & (table["years"] + table["gap"] > 0)]
+    copies = followed.loc[followed.index.repeat(_COPIES)]
+    shares = np.tile(np.arange(_COPIES) + 0.5, len(followed)) / _COPIES
+    return copies.assign(years=copies["years"] + shares * copies["gap"]).drop(columns="gap")
 
 
 def predict_conversions(
@@ -85,28 +87,33 @@ def conversion_accuracies(
     if cohort.time_is_age:
         rivals[f"age and {rival}"] = "with_age"
     for (stage, horizon), rows in predictions.groupby(["stage", "horizon"]):
-        years, event, risk = (rows[name].to_numpy() for name in ("years", "event", "risk"))
-        converted = event & (years <= horizon)
-        weights = metrics.censoring_weights(years, event, horizon)
-        if min(converted.sum(), (weights[~converted] > 0).sum()) < FEWEST_SUBJECTS:
+        years, event = (rows[name].to_numpy().reshape(-1, _COPIES) for name in ("years", "event"))
+        weights = metrics.censoring_weights(years.ravel(), event.ravel(), horizon)
+        weights, converted = weights.reshape(years.shape), event & (years <= horizon)
+        # Each subject's weight as a case, and as a control.
+        both = np.array([(weights * each).mean(axis=1) for each in (converted, ~converted)])
+        if min(converted.sum(), (weights[~converted] > 0).sum()) < FEWEST_SUBJECTS * _COPIES:
             continue
+        subjects = rows[::_COPIES]
+        risk = subjects["risk"].to_numpy()
         yield ConversionAccuracy(
             diagnosis=cohort.diagnoses[stage],
             years=horizon,
-            subjects=len(rows),
-            converted=converted.sum(),
-            censored=(weights == 0).sum(),
-            auc=metrics.auc(risk, converted, weights),
-            auc_interval=_auc_interval(risk, converted, weights, seed),
+            subjects=len(subjects),
+            converted=round(converted.sum() / _COPIES),
+            censored=round((weights == 0).sum() / _COPIES),
+            auc=_auc(risk, both),
+            auc_interval=_auc_interval(risk, both, seed),
             rivals={
-                name: metrics.auc(rows[column].to_numpy(), converted, weights)
-                for name, column in rivals.items()
+                name: _auc(subjects[column].to_numpy(), both) for name, column in rivals.items()
             },
             calibration=[
                 RiskGroup(
                     count=len(group),
                     predicted=risk[group].mean(),
-                    observed=metrics.event_rate(years[group], event[group], horizon),
+                    observed=metrics.event_rate(
+                        years[group].ravel(), event[group].ravel(), horizon
+                    ),
                 )
                 for group in metrics.risk_groups(risk, FEWEST_IN_RISK_GROUP)
             ],
@@ -139,10 +146,12 @@ def _rival_risks(known: pd.DataFrame, unknown: pd.DataFrame, horizon: float) -> 
     }
 
 
-def _auc_interval(
-    risk: Floats, converted: metrics.Flags, weights: Floats, seed: int
-) -> tuple[float, float]:
+def _auc(risk: Floats, weights: Floats) -> float | None:
+    return metrics.auc(np.tile(risk, 2), np.repeat([True, False], len(risk)), weights.ravel())
+
+
+def _auc_interval(risk: Floats, weights: Floats, seed: int) -> tuple[float, float]:
     """By the Bayesian bootstrap, which never loses all of the events."""
-    resampled = np.random.default_rng(seed).exponential(size=(_RESAMPLES, len(risk))) * weights
-    areas = np.array([metrics.auc(risk, converted, each) for each in resampled])
-    return tuple(np.quantile(areas, [0.05, 0.95]))
+    resampled = np.random.default_rng(seed).exponential(size=(_RESAMPLES, len(risk)))
+    areas = np.array([_auc(risk, each * weights) for each in resampled])
+    return tuple(np.quantile(areas, INTERVAL))

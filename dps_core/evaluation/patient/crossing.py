@@ -37,7 +37,9 @@ def diagnosis_crossing(outlook: Outlook, diagnosis: str | None = None) -> Crossi
     """Of `diagnosis` or a worse one; by default, the one after the patient's."""
     diagnoses, chances = outlook.model.cohort.diagnoses, outlook.probabilities
     if chances is None or np.isnan(chances[-1]).any():
-        raise InputError("The cohort cannot say when this diagnosis changes. Choose a marker.")
+        raise InputError("The cohort cannot say when this diagnosis changes. Choose a test.")
+    if not diagnosis and outlook.stage == len(diagnoses) - 1:
+        raise InputError(f"{diagnoses[-1]} is the last stage. Choose a test as the threshold.")
     current = outlook.stage if outlook.stage >= 0 else int(chances[outlook.now].argmax())
     stage = diagnoses.index(diagnosis) if diagnosis else min(current + 1, len(diagnoses) - 1)
     reached = np.maximum.accumulate(chances[outlook.now :, stage:].sum(axis=1))

@@ -78,6 +78,7 @@ def contributions(outlook: Outlook, most_copies: int | None = None) -> list[Cont
         else:
             draws, limits = _entry_draws(outlook, marker)
             extreme = np.clip(value, *limits)
+        seen = _as_reported(outlook.patient, marker, row, draws)
         results.append(
             Contribution(
                 marker,
@@ -86,7 +87,7 @@ def contributions(outlook: Outlook, most_copies: int | None = None) -> list[Cont
                 narrowing=max(0.0, 1 - Estimate.of(scores).width / Estimate.of(without).width),
                 pace_shift=paces.mean() - paths.pace[now].mean(),
                 expected=Estimate.of(draws),
-                contradicts=min(np.mean(draws <= extreme), np.mean(draws >= extreme))
+                contradicts=min(np.mean(seen <= extreme), np.mean(seen >= extreme))
                 <= CONTRADICTION,
             )
         )
@@ -121,7 +122,11 @@ def follow_up(outlook: Outlook) -> FollowUp | None:
     if np.isnan(draws).any():
         return None
     latest = values[-1, taken]
-    excess = (draws - latest[:, None]) * outlook.worsening[taken, None]
+    seen = [
+        _as_reported(outlook.patient, model.markers[index], len(visits) - 1, drawn)
+        for index, drawn in zip(taken, draws, strict=True)
+    ]
+    excess = (np.array(seen) - latest[:, None]) * outlook.worsening[taken, None]
     comparisons = [
         Comparison(model.markers[index], value, Estimate.of(drawn), _share_below_zero(over))
         for index, value, drawn, over in zip(taken, latest, draws, excess, strict=True)
@@ -139,6 +144,13 @@ def _entry_tests(model: ProgressionModel) -> list[Marker]:
         *model.entry_markers,
         *(Marker(**each.model_dump(exclude={"levels"})) for each in numbers),
     ]
+
+
+def _as_reported(patient: Cohort, marker: Marker, row: int, draws: Floats) -> Floats:
+    """A result such as >1700 agrees with every draw past that limit."""
+    side = patient.censoring[marker.name][row] if marker.name in patient.censoring else 0
+    limit = patient.visits[marker.name][row]
+    return np.where(side * (draws - limit) > 0, limit, draws)
 
 
 def _share_below_zero(values: Floats) -> float:

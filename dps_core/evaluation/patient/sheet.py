@@ -1,8 +1,11 @@
 """One patient's visits as the text in a form, to and from tables."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -11,7 +14,10 @@ import pandas as pd
 from dps_core.cohort import dates
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.cohort.columns import Column
+from dps_core.cohort.mapping import Question
+from dps_core.cohort.names import listed
 from dps_core.cohort.patient_rows import columns_taken
+from dps_core.cohort.sources import read_cells
 from dps_core.cohort.times import DAYS_A_YEAR
 from dps_core.errors import InputError
 from dps_core.model.base import ProgressionModel
@@ -20,9 +26,27 @@ AGE, DATE, BIRTH, DIAGNOSIS = "age", "date", "birth_date", "diagnosis"
 FACT = -1  # in place of a visit's number, for what belongs to the patient
 MAX_VISITS = 60
 
+_REMEDIES = {
+    "date_order": "Write the dates as year-month-day, such as 2024-03-31.",
+    "decimal": "Write numbers with a decimal point and no thousands separator.",
+    "subject": "Name the column of IDs “subject”.",
+}
+_TIMES_IN_A_ROW = re.compile(r"\s*(age|date|years)[^\t]*\t\s*\d", re.IGNORECASE)
+_IDENTIFYING = re.compile(r"name|patient|case|record|mrn|number|id\b", re.IGNORECASE)
+
 
 class Unfinished(InputError):
     """The form is right so far, but something has yet to be entered."""
+
+
+@contextmanager
+def without_options() -> Iterator[None]:
+    """The page has none of the options with which a command settles a doubt."""
+    try:
+        yield
+    except Question as doubt:
+        remedy = _REMEDIES.get(doubt.field, "Name the columns as the form does.")
+        raise InputError(f"{doubt.question} {remedy}") from None
 
 
 @dataclass(frozen=True)
@@ -46,10 +70,14 @@ class Sheet:
         return cls(by_date, facts, visits)
 
     @classmethod
+    @without_options()
     def of_visits(
         cls, model: ProgressionModel, source: pd.DataFrame | Cohort
     ) -> tuple[Self, list[str]]:
         """The patient as the model reads them, and the notes on that reading."""
+        notes: list[str] = []
+        if isinstance(source, pd.DataFrame):
+            source, notes = _with_subject(model, source)
         patients = model.read(source)
         count = pd.concat([patients.cohort.visits, patients.refused])["subject"].nunique()
         if count > 1:
@@ -63,7 +91,7 @@ class Sheet:
         sheet = cls(False, facts, table.to_dict("records"))
         if isinstance(source, pd.DataFrame):
             sheet = sheet._dated(model, source, patients.cohort.visits[AGE])
-        return sheet, list(patients.notes)
+        return sheet, [*notes, *patients.notes]
 
     def adding_visit(self) -> Self:
         return replace(self, visits=[*self.visits, {}])
@@ -146,6 +174,32 @@ class Sheet:
         ]
         born = {BIRTH: _iso(start)} if origin == "birth" else {}
         return replace(self, by_date=True, facts=self.facts | born, visits=visits)
+
+
+def pasted_cells(text: str) -> pd.DataFrame:
+    """A spreadsheet's cells, with a row for each visit or, like the form, a column for each."""
+    rows = [line.split("\t") for line in text.splitlines()]
+    if any(map(_TIMES_IN_A_ROW.match, text.splitlines())):
+        columns = zip_longest(*(row for row in rows if row[0].strip()), fillvalue="")
+        text = "\n".join(map("\t".join, columns))
+    return read_cells(text.encode(), "pasted.txt")
+
+
+def _with_subject(model: ProgressionModel, cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """One patient's cells need no ID, even beside columns that the model does not use."""
+    try:
+        columns_taken(cells, _variables(model))
+    except Question as question:
+        if question.field != "subject":
+            raise
+        named = cells.assign(subject="patient")
+        taken = columns_taken(named, _variables(model)).values()
+        unused = [name for name in cells if name not in taken]
+        for name in filter(_IDENTIFYING.search, unused):
+            if cells[name].replace("", None).nunique() > 1:
+                raise InputError(f"The column {name} names several patients. Give one.") from None
+        return named, [f"Read as one patient. Not used: {listed(unused, 12)}."]
+    return cells, []
 
 
 def cohort_subject(cohort: Cohort, subject: int | str) -> Cohort:

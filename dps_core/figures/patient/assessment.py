@@ -78,11 +78,15 @@ class Assessment:
     @property
     def basis(self) -> str:
         outlook = self.outlook
-        count, age = len(outlook.staged), f"{outlook.ages[outlook.now]:.1f}"
-        when = f"at age {age}" if outlook.model.cohort.time_is_age else f"at year {age}"
-        return (
-            f"From one visit, {when}." if count == 1 else f"From {count} visits, the latest {when}."
+        model, visits = outlook.model, outlook.patient.visits
+        tested = (
+            visits[[each.name for each in model.markers + model.entry_markers]].notna().any(axis=1)
         )
+        when = f"{'age' if model.cohort.time_is_age else 'year'} {outlook.ages[outlook.now]:.1f}"
+        count = "one visit" if tested.sum() == 1 else f"{tested.sum()} visits"
+        if not tested.iloc[-1]:
+            return f"From {count} with results, projected to {when}."
+        return f"From {count}, {'the latest ' * int(tested.sum() > 1)}at {when}."
 
     @property
     def latest_results(self) -> str:

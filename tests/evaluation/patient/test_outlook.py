@@ -7,8 +7,8 @@ from dps_core.errors import InputError
 from dps_core.evaluation.patient import influence
 from dps_core.evaluation.patient.crossing import Crossing, diagnosis_crossing, marker_crossing
 from dps_core.evaluation.patient.many import split_patients, stage_patients
-from dps_core.evaluation.patient.outlook import Outlook
-from dps_core.figures.patient import words
+from dps_core.evaluation.patient.outlook import Estimate, Outlook
+from dps_core.figures.patient import gauges, words
 from dps_core.figures.patient.assessment import Assessment
 
 
@@ -26,6 +26,7 @@ def test_the_page_gives_the_numbers_of_stage_and_forecast(model):
     staged = model.stage(patient()).iloc[-1]
     ahead = model.forecast(patient(), pd.DataFrame({"subject": ["a"], "age": [75.0]})).iloc[0]
     assert outlook.score.value == staged[model.score_column]
+    assert model.kind == "dot" or outlook.pace.value == staged["rate"]
     assert outlook.projected(model.marker_names.index("CDRSB"), 2) == pytest.approx(
         tuple(ahead[["CDRSB", "CDRSB_low", "CDRSB_high"]])
     )
@@ -124,6 +125,45 @@ def test_the_note_gives_each_caution_only_when_it_applies(model):
         assert phrase not in ordinary
     for phrase in ("past the cohort's follow-up", "not validated", "simulated, not for patients"):
         assert phrase in ordinary
+
+
+def test_a_result_past_an_assays_limit_agrees_with_any_value_beyond_it(dps_model):
+    def verdicts(tau):
+        outlook = Outlook.of(dps_model, patient(TAU=[None, tau]))
+        compared = {each.marker.name: each for each in influence.follow_up(outlook).comparisons}
+        return len(influence.contradictions(outlook)), compared["TAU"].worse_than
+
+    assert verdicts("11") == (1, pytest.approx(0, abs=0.01))
+    assert verdicts(">11") == (0, pytest.approx(0.5, abs=0.01))
+
+
+def test_markers_left_out_together_find_the_same_contradiction(dps_model):
+    outlook = Outlook.of(dps_model, patient(ADAS=[10, 11], RAVLT30=[4, 4], HIPPO=[4, 1.5]))
+    for most in (3, None):
+        found = influence.contributions(outlook, most)
+        assert [each.marker.name for each in found if each.contradicts] == ["HIPPO"]
+
+
+@pytest.mark.parametrize(("by_score", "told"), [(0.0, False), (0.5, True)])
+def test_projections_say_whether_they_are_for_those_who_stay(dps_model, by_score, told):
+    attendance = dps_model.estimates.attendance.model_copy(update={"by_score": by_score})
+    estimates = dps_model.estimates.model_copy(update={"attendance": attendance})
+    note = said(dps_model.model_copy(update={"estimates": estimates}), patient(diagnosis="MCI"))
+    assert note.count("if alive") == 3
+    assert note.count("still being seen") == 3 * told
+
+
+def test_gauges_place_the_numbers_on_their_lines():
+    pace = gauges.pace_gauge(Estimate(3.0, 1.0, 6.0), typical=2.0)
+    assert (pace.low, pace.point, pace.high) == pytest.approx((0.4, 0.6, 0.9))
+    years = np.array([0, 2.5, 5])
+    late = gauges.crossing_gauge(Crossing("AD", years, np.array([0, 0.1, 0.3])))
+    assert (late.low, late.point, late.high) == (0.25, None, 1)
+    assert gauges.crossing_gauge(Crossing("AD", years, np.array([0, 0, 0.04]))) is None
+
+
+def test_the_last_stage_has_no_next(model):
+    assert "last stage" in Assessment(Outlook.of(model, patient(diagnosis="AD"))).crossing
 
 
 def test_an_impossible_value_is_refused_by_name(model):

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from dps_core.cohort.sources import read_cells
 from dps_core.errors import InputError
-from dps_core.evaluation.patient.sheet import Sheet, Unfinished
+from dps_core.evaluation.patient.sheet import Sheet, Unfinished, pasted_cells
 from dps_core.files import csv_bytes
 
 VISITS = [
@@ -14,7 +13,7 @@ VISITS = [
 
 
 def load(model, text):
-    return Sheet.of_visits(model, read_cells(text.encode(), "pasted.txt"))[0]
+    return Sheet.of_visits(model, pasted_cells(text))[0]
 
 
 @pytest.mark.parametrize("by_date", [False, True])
@@ -25,8 +24,16 @@ def test_downloaded_visits_load_again_as_they_were(dps_model, by_date):
     assert loaded.table()[sheet.table().columns].equals(sheet.table())
 
 
-def test_cells_from_a_spreadsheet_are_read_in_any_order_and_spelling(model):
-    sheet = load(model, "Age\tcdrsb\tDiagnosis\n73,5\t2,5\tmci\n\n72\t1\t\n")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Age\tcdrsb\tDiagnosis\n73,5\t2,5\tmci\n\n72\t1\t\n",
+        "Name\tAge\tCDRSB\tDiagnosis\tNotes\nJo\t72\t1\t\ttired\nJo\t73.5\t2.5\tMCI\twell",
+        "\tVisit 1\tVisit 2\r\nAge\t72\t73.5\r\nDiagnosis\t\tMCI\r\nCDRSB\t1\t2.5\r\n",
+    ],
+)
+def test_cells_from_a_spreadsheet_are_read_in_any_layout_and_spelling(model, text):
+    sheet = load(model, text)
     cells = [(visit["age"], visit["CDRSB"], visit["diagnosis"]) for visit in sheet.visits]
     assert cells == [("72", "1", ""), ("73.5", "2.5", "MCI")]
 
@@ -35,8 +42,9 @@ def test_cells_from_a_spreadsheet_are_read_in_any_order_and_spelling(model):
     ("text", "cause"),
     [
         ("subject,age,CDRSB\na,70,1\nb,71,1", "2 patients"),
+        ("Name,age,CDRSB\nJo,70,1\nAl,71,1", "several patients"),
         ("age,CDRSB\n70,19", "CDRSB is 19"),
-        ("date,birth_date,CDRSB\n01/02/2020,03/04/1950,1", "day/month"),
+        ("date,birth_date,CDRSB\n01/02/2020,03/04/1950,1", "day/month.*year-month-day"),
         ("70\t1.5\n71\t2", "column"),
     ],
 )

@@ -31,6 +31,7 @@ def frame(
     return [
         dcc.Store(id="patient-model", data=entry.id),
         dcc.Store(id="patient-pasted"),
+        dcc.Store(id="patient-drawing"),
         _about(entry, model),
         html.Div([_visits(entry, model, sheet, notice), html.Div(answers)], className="patient"),
         many_patients(),
@@ -201,7 +202,7 @@ def _dialogs() -> list[dmc.Modal]:
         dmc.Textarea(
             id="patient-paste-text",
             label="Cells from a spreadsheet",
-            description="Include the row of column names. Each further row is a visit.",
+            description="With the tests' names and the age or date. Visits may be rows or columns.",
             autosize=True,
             minRows=6,
             maxRows=14,

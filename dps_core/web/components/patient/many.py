@@ -21,6 +21,7 @@ from dash.exceptions import PreventUpdate
 from dps_core.cohort.sources import read_cells
 from dps_core.errors import InputError
 from dps_core.evaluation.patient.many import split_patients, stage_patients
+from dps_core.evaluation.patient.sheet import without_options
 from dps_core.files import csv_bytes
 from dps_core.web.components.downloads import download_button, send_file
 from dps_core.web.components.feedback import error_slot, errors_in
@@ -91,7 +92,8 @@ def _rows(table: pd.DataFrame) -> list[list[Any]]:
 @errors_in("patient-many-error")
 def read_file(contents: str | None, name: str | None, model_id: str) -> tuple[Any, ...]:
     model = workspace().models.load(model_id)
-    patients = model.read(uploaded_cells(contents, name))
+    with without_options():
+        patients = model.read(uploaded_cells(contents, name))
     refused, parts = split_patients(model, patients)
     file = {
         "id": new_id(),

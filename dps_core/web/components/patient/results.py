@@ -156,8 +156,3 @@ VIEWS: dict[str, Callable[[Assessment, int], View]] = {
 
 def graph(graph_id: str, height: int = 200) -> dcc.Graph:
     return dcc.Graph(id=graph_id, config=GRAPH_CONFIG, responsive=True, style={"height": height})
-
-
-def sized_for(figure: Spec) -> dict[str, int]:
-    """The style of its graph, which would otherwise keep the height that it had while hidden."""
-    return {"height": figure["layout"]["height"]}
