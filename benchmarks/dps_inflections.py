@@ -1,8 +1,7 @@
 """Do bootstrap intervals of the inflection points cover the truth?
 
-`python -m benchmarks.dps_inflections [COHORTS]`. The truth is put on the fit's scale by the
-paper's own calibration: the affine map that gives the normal visits of a very large simulated
-cohort, as the fitted model scores them, a median of 0 and a deviation of 1.
+`python -m benchmarks.dps_inflections [COHORTS]`. The truth is put on the fit's scale by one affine
+map for all cohorts: the regression of true on fitted scores in a cohort of 15,000 subjects.
 """
 
 import sys
@@ -14,14 +13,14 @@ from dps_core.dps.demo import TRUTHS, simulate_with_truth
 
 
 def true_inflections() -> tuple[np.ndarray, tuple[float, float]]:
-    cohort, truth = simulate_with_truth(30_000, seed=10**6)
+    cohort, truth = simulate_with_truth(15_000, seed=10**6)
     model = fit_dps(cohort)
     # An estimated score is a posterior mean, so it is the truth that is regressed on it.
     slope, origin = np.polyfit(model.stage(cohort)["score"], truth["score"], 1)
     return (np.array([each.curve.c for each in TRUTHS]) - origin) / slope, model.cohort.usual_scores
 
 
-def main(cohorts: int = 60) -> None:
+def main(cohorts: int = 40) -> None:
     truth, (lowest, highest) = true_inflections()
     covered, failed = [], 0
     for seed in range(cohorts):

@@ -74,4 +74,6 @@ def fit(
     fitted.save(output)
     say(*fitted.account())
     if report:
-        dps_core.write_report(fitted, visits, report, cut_points=cut_points)
+        dps_core.write_report(
+            fitted, visits, report, **({"cut_points": cut_points} if cut_points else {})
+        )

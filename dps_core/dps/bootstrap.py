@@ -22,7 +22,7 @@ from dps_core.progress import Progress, silent
 from dps_core.records import Ints
 
 MAX_REPLICATES = 2000
-_TOLERANCE = 0.05  # a replicate is about half the parameters' number in log-likelihood away
+_TOLERANCE = 0.1  # a replicate is about half the parameters' number in log-likelihood away
 
 Refit = Callable[[Ints], tuple[Curve, ...] | None]
 
@@ -77,11 +77,11 @@ def _paper_refit(cohort: PaperCohort, calibrator: Calibrator) -> Refit:
 def _marginal_refit(model: DpsModel, panel: Panel, calibrator: Calibrator) -> Refit:
     layout = model.unpacked.layout
     whole, start = MarginalLikelihood.of(layout, panel), model.unpacked.vector[layout.free]
-    curvature = whole.information(start)
+    whole(start)  # places the nodes, from which each replicate starts
 
     def refit(counts: Ints) -> tuple[Curve, ...] | None:
         likelihood = whole.reweighted(counts.astype(float))
-        top = climb(likelihood, start, curvature, _TOLERANCE)
+        top = climb(likelihood, start, _TOLERANCE)
         if not top.converged:
             return None
         vector, lines = likelihood.whole(top.parameters), np.zeros((len(counts), 2))

@@ -38,6 +38,7 @@ class Panel:
     owner: Ints  # (visits): position in `subjects`
     time: Floats  # (visits)
     standard: Floats  # (visits, markers)
+    limits: Floats  # `standard`, but half a step inside a floor or ceiling
     sides: Floats
     entry_age: Floats  # (subjects)
     features: Floats  # (subjects, features)
@@ -63,7 +64,7 @@ class Panel:
             marker[begins[:-1]],
             begins,
             self.time[rows],
-            self.standard[rows, marker],
+            self.limits[rows, marker],
             self.sides[rows, marker],
         )
 
@@ -77,6 +78,7 @@ class Panel:
                 self.owner[rows] - first,
                 self.time[rows],
                 self.standard[rows],
+                self.limits[rows],
                 self.sides[rows],
                 self.entry_age[first:end],
                 self.features[first:end],
@@ -170,11 +172,15 @@ def subject_changes(standard: Floats, owner: Ints, time: Floats) -> Floats:
     return changes
 
 
-def disease_direction(standard: Floats, owner: Ints, time: Floats) -> Floats:
-    """A unit vector over markers: their change with time, and what correlates with it."""
+def marker_correlations(standard: Floats) -> Floats:
     filled = np.nan_to_num(standard)
     counts = np.sqrt((~np.isnan(standard)).sum(axis=0))
-    correlations = filled.T @ filled / np.outer(counts, counts)
+    return filled.T @ filled / np.outer(counts, counts)
+
+
+def disease_direction(standard: Floats, owner: Ints, time: Floats) -> Floats:
+    """A unit vector over markers: their change with time, and what correlates with it."""
+    correlations = marker_correlations(standard)
     direction = correlations @ subject_changes(standard, owner, time).sum(axis=0)
     if not direction.any():
         direction = correlations[0]
@@ -190,10 +196,12 @@ def _marker_arrays(cohort: Cohort, names: list[str]) -> tuple[Floats, Floats]:
     return values, sides
 
 
-def _standardise(scales: list[MarkerScale], values: Floats, sides: Floats) -> tuple[Floats, Floats]:
-    pairs = [scale.standardise(values[:, k], sides[:, k]) for k, scale in enumerate(scales)]
-    standard, oriented = map(np.column_stack, zip(*pairs, strict=True))
-    return standard, oriented
+def _standardise(
+    scales: list[MarkerScale], values: Floats, sides: Floats
+) -> tuple[Floats, Floats, Floats]:
+    columns = [scale.standardise(values[:, k], sides[:, k]) for k, scale in enumerate(scales)]
+    standard, limits, oriented = map(np.column_stack, zip(*columns, strict=True))
+    return standard, limits, oriented
 
 
 def _entry_rows(owner: Ints, values: Floats) -> Ints:

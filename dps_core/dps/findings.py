@@ -5,14 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dps_core.dps.design import Panel, subject_changes
+from dps_core.dps.design import Panel, marker_correlations, subject_changes
 from dps_core.dps.model import DpsModel
 from dps_core.records import Floats, Ints
 
 FEWEST_SUBJECTS = 15
 UNSUPPORTED = "The data do not support a progression model"
 
-_CHANGE_LEVEL = 0.005  # the chance that markers which do not change pass for ones that do
+_CHANGE_LEVEL = 0.01  # for each of two tests: the chance that unchanging markers pass it
 _LEAST_SHARE = 0.02  # of a marker's variance, for its curve to count as a signal
 _LEAST_EVIDENCE = 2.0  # standard errors
 
@@ -68,12 +68,13 @@ def _follows(values: Floats, curve: Floats, owner: Ints) -> bool:
 
 
 def _changes_with_time(panel: Panel) -> bool:
-    """Either one marker clearly does, or many do a little."""
+    """Either one marker clearly does, or what they have in common does, by a signed-rank test."""
     changes = subject_changes(panel.standard, panel.owner, panel.time)
-    statistics = changes.sum(axis=0)
-    normal = np.random.default_rng(0).standard_normal((2000, len(statistics)))
-    by_chance = normal**2 @ np.linalg.eigvalsh(changes.T @ changes)
+    common = changes @ np.linalg.eigh(marker_correlations(panel.standard))[1][:, -1]
+    common = common[common != 0]
+    ranks = np.sign(common) * (1 + np.abs(common).argsort().argsort())
+    limit = NormalDist().inv_cdf
     return bool(
-        np.abs(statistics).max() > NormalDist().inv_cdf(1 - _CHANGE_LEVEL / 2 / len(statistics))
-        or statistics @ statistics > np.quantile(by_chance, 1 - _CHANGE_LEVEL)
+        np.abs(changes.sum(axis=0)).max() > limit(1 - _CHANGE_LEVEL / 2 / changes.shape[1])
+        or abs(ranks.sum()) > limit(1 - _CHANGE_LEVEL / 2) * np.linalg.norm(ranks)
     )

@@ -49,8 +49,7 @@ class MarginalLikelihood:
         )
 
     def reweighted(self, weights: Floats) -> Self:
-        placement = Placement(*(array.copy() for array in self.placement))
-        return replace(self, weights=weights, placement=placement)
+        return replace(self, weights=weights, placement=self.placement.copy())
 
     def whole(self, free: Floats) -> Floats:
         vector = self.layout.prior[0].copy()
@@ -95,6 +94,7 @@ class MarginalLikelihood:
         return out
 
     def __call__(self, free: Floats) -> Evaluation:
+        before = self.placement.copy()
         value, gradients = self._by_subject(free)
         weights = self.weights[self.subjects]
         offset = free - self.layout.prior[0][self.layout.free]
@@ -103,6 +103,7 @@ class MarginalLikelihood:
             float(weights @ value - 0.5 * offset @ pull),
             (weights @ gradients)[self.layout.free] - pull,
             lambda: self._information(free, gradients, across=0.0),
+            lambda: self.placement.take_from(before),
         )
 
     def information(self, free: Floats) -> Floats:
@@ -154,7 +155,6 @@ def _orthonormal(directions: Floats, metric: Floats) -> Floats:
 def climb(
     likelihood: MarginalLikelihood,
     start: Floats,
-    curvature: Floats | None = None,
     tolerance: float = TOLERANCE,
     progress: Progress = silent,
 ) -> Optimum:
@@ -162,7 +162,6 @@ def climb(
     return maximise(
         likelihood,
         start,
-        curvature=curvature,
         tolerance=tolerance * max(1, len(start) / 100),
         blur=1 + subjects / 200,
         learn_below=0.4 * subjects,

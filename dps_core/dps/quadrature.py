@@ -50,6 +50,12 @@ class Placement(NamedTuple):
     def of_prior(cls, subjects: int) -> Self:
         return cls(np.zeros((subjects, LATENTS)), np.tile(0.7 * np.eye(LATENTS), (subjects, 1, 1)))
 
+    def copy(self) -> "Placement":
+        return Placement(self.mean.copy(), self.root.copy())
+
+    def take_from(self, other: "Placement") -> None:
+        self.mean[:], self.root[:] = other
+
 
 def moving_scratch() -> Floats:
     """For `settle`: the last good placement, a quadratic, and the root of a step."""
@@ -91,7 +97,13 @@ def settle(
         if not bound > best - 0.05:
             _blend(kept[LATENTS], kept, mean, root, 0.5)
             continue
-        if size < tolerance or bound - best < 0.1 * tolerance:
+        if size < tolerance:
+            return
+        if bound - best < 0.1 * tolerance:
+            # Go back, so that another call at the same parameters gives the same value.
+            _blend(kept[LATENTS], kept, mean, root, 1.0)
+            spread(mean, root, NODES, work.latents)
+            evaluate(series, subject, means, parameters, work)
             return
         best = bound
         _blend(mean, root, kept[LATENTS], kept, 1.0)

@@ -71,16 +71,18 @@ class MarkerScale(Record):
             np.inf if self.ceiling is None else self.ceiling,
         )
 
-    def standardise(self, values: Floats, sides: Floats) -> tuple[Floats, Floats]:
-        """Standard values, and +1 or -1 where the truth is only known to be above or below.
+    def standardise(self, values: Floats, sides: Floats) -> tuple[Floats, Floats, Floats]:
+        """Standard values; the same as limits; +1 or -1 where the truth is above or below that.
 
         A value at the floor or ceiling stands for all that would be recorded as it.
         """
-        limits = (values == self.ceiling) * 1.0 - (values == self.floor)
-        values = values - limits * self.step / 2
+        ends = (values == self.ceiling) * 1.0 - (values == self.floor)
+        sides = np.where(sides == 0, ends, sides) * np.sign(self.spread)
+        return self._standard(values), self._standard(values - ends * self.step / 2), sides
+
+    def _standard(self, values: Floats) -> Floats:
         modelled = np.log(np.maximum(values, 1e-300)) if self.log else values
-        sides = np.where(sides == 0, limits, sides)
-        return (modelled - self.centre) / self.spread, sides * np.sign(self.spread)
+        return (modelled - self.centre) / self.spread
 
     def in_units(self, standard: Floats) -> Floats:
         values = standard * self.spread + self.centre

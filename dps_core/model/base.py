@@ -67,7 +67,7 @@ class ProgressionModel(Record, ABC):
 
     @property
     def why_not_for_staging(self) -> str | None:
-        return self.refusal if self.convergence.converged else self.convergence.verdict
+        return self.refusal or (None if self.convergence.converged else self.convergence.verdict)
 
     def require_fit_for_staging(self) -> None:
         if self.why_not_for_staging:

@@ -31,6 +31,7 @@ class Evaluation:
     value: float
     gradient: Floats
     information: Callable[[], Floats]  # a positive semi-definite guess at minus the Hessian
+    undo: Callable[[], None] = lambda: None  # puts back the nodes that a refused step has moved
 
 
 Objective = Callable[[Floats], Evaluation]
@@ -59,7 +60,7 @@ def maximise(
     """Climb from `start`; BFGS updates begin when a step would gain less than `learn_below`.
 
     A `curvature` from a similar problem replaces the objective's guess. `blur` is the error of
-    the objective's quadrature: a climb that stalls with less than that to gain has converged.
+    its quadrature: a climb that stalls, having had less than that to gain, has converged.
     """
     point, here = start, objective(start)
     secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
@@ -71,9 +72,9 @@ def maximise(
         step = np.linalg.solve(matrix, here.gradient)
         gain = 0.5 * float(here.gradient @ step)
         stalled = iteration > _PATIENCE and max(trace) < max(trace[:-_PATIENCE]) + tolerance
-        if gain < tolerance or (stalled and gain < blur):
-            return Optimum(point, here.value, matrix, True, tuple(trace))
         first_gain, least_gain = max(first_gain, gain), min(least_gain, gain)
+        if gain < tolerance or (stalled and least_gain < blur):
+            return Optimum(point, here.value, matrix, True, tuple(trace))
         done = np.log(first_gain / least_gain) / np.log(2 * first_gain / tolerance)
         progress(done, f"Fitting, iteration {iteration}")
         learning = bool(secants) or gain < learn_below or curvature is not None
@@ -83,11 +84,12 @@ def maximise(
             change = here.gradient - there.gradient
             if learning and np.isfinite(there.value + change.sum()):
                 secants.append((step, change))
-            if _climbs(here, there, step):
+            if _climbs(here, there, step, blur):
                 break
+            there.undo()
             radius = 0.4 * np.abs(step).max()
         else:
-            return Optimum(point, here.value, matrix, gain < blur, tuple(trace))
+            return Optimum(point, here.value, matrix, least_gain < blur, tuple(trace))
         point, here, radius = point + step, there, min(2.5 * radius, _MAX_STEP)
     return Optimum(point, here.value, matrix, False, tuple(trace))
 
@@ -113,12 +115,12 @@ def _within(radius: float, step: Floats, matrix: Floats, gradient: Floats) -> Fl
     return step
 
 
-def _climbs(here: Evaluation, there: Evaluation, step: Floats) -> bool:
+def _climbs(here: Evaluation, there: Evaluation, step: Floats, blur: float) -> bool:
     slope, gain = float(here.gradient @ step), there.value - here.value
     # Adaptive quadrature moves its nodes with the parameters, which blurs small differences of
     # the objective; the mean of the two slopes measures a short step more exactly.
     by_slopes = 0.5 * (slope + float(there.gradient @ step))
-    climbs = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and gain > -1)
+    climbs = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and gain > -1 - blur)
     return climbs and bool(np.isfinite(by_slopes + gain))
 
 

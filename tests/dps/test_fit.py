@@ -178,7 +178,7 @@ def test_standard_errors_are_the_spread_over_new_cohorts(smooth_table):
     assert ratios == pytest.approx(1.05, abs=0.4)
 
 
-@pytest.mark.parametrize("shape", [(30, 7, 4, 0.1), (100, 40, 5, 0.8)])
+@pytest.mark.parametrize("shape", [(30, 7, 4, 0.1), (100, 40, 5, 0.8), (25, 12, 3, 0)])
 def test_a_small_or_sparse_cohort_that_does_change_is_not_refused(shape):
     assert fit_dps(read_cohort(varied_cohort(*shape)[0])).why_not_for_staging is None
 
@@ -187,3 +187,8 @@ def test_a_yes_or_no_marker_that_follows_the_score_has_a_signal(smooth):
     table = smooth[0].assign(sign=(smooth[0]["late"] > smooth[0]["late"].quantile(0.9)) * 1.0)
     model = fit_dps(read_cohort(table, markers=["early", "middle", "late", "sign"]))
     assert not any("no clear signal" in finding for finding in model.findings)
+
+
+def test_replicates_converge_where_subjects_have_two_modes(shared_data):
+    model = fit_dps(read_cohort(shared_data / "cohorts/pbcseq.csv"), bootstrap=6)
+    assert model.bootstrap.failed == 0

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import factorial2
 
+from dps_core import fit_dps, read_cohort
 from dps_core.dps.marginal import MarginalLikelihood
-from dps_core.dps.quadrature import NODES, WEIGHTS
+from dps_core.dps.quadrature import NODES, SETTLED, WEIGHTS
 from dps_core.dps.warp import Warp, unwarped, warp_slope, warped
 from tests.dps import marginal_reference as reference
 
@@ -70,3 +71,11 @@ def test_gradient_matches_finite_differences_with_censoring(demo_with_truth, dem
     for direction in random.normal(0, 1e-6, (8, len(point))):
         change = fixed_nodes(point + direction).value - fixed_nodes(point - direction).value
         assert change / 2 == pytest.approx(gradient @ direction, rel=1e-4)
+
+
+def test_the_same_parameters_give_the_same_value(shared_data):
+    cohort = read_cohort(shared_data / "cohorts/pbcseq.csv")
+    model = fit_dps(cohort)
+    likelihood, fit = likelihood_of(model, cohort, SETTLED), model.unpacked
+    values = [likelihood(fit.vector[fit.layout.free]).value for _ in range(8)]
+    assert np.ptp(values[2:]) < 0.1
