@@ -6,7 +6,7 @@ Only the promising ones are refitted, and a covariate enters or leaves by the re
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
@@ -15,13 +15,14 @@ from dps_core.dot.covariates import effects_of
 from dps_core.dot.effects import Effect
 from dps_core.dot.likelihood import Likelihood, Maximum
 from dps_core.dot.parameters import Target
-from dps_core.dot.search_step import SearchStep
+from dps_core.dot.search_step import Action, SearchStep
 from dps_core.progress import Progress
 
 SIGNIFICANCE = 0.001
 _WORTH_A_REFIT = 0.03
 _FEWEST_REFITS, _MOST_REFITS = 3, 6
 _RIVAL_SHARE = 0.6  # of the best foretold fall: a candidate below it waits for a later step
+_LEAST_GAIN_OF_A_MOVE = 2.0  # well over the error of an objective function
 _TOLERANCE = 0.02
 
 Relation = tuple[Target, str]
@@ -38,39 +39,48 @@ class _Try(NamedTuple):
 def search(
     start: Maximum, names: Sequence[str], targets: Sequence[Target], progress: Progress
 ) -> tuple[Maximum, tuple[SearchStep, ...]]:
-    """Add the best covariate while one is significant, then remove those that no longer are."""
+    """Add while a covariate is significant, move any that fits better elsewhere, then remove."""
     study, kept = start.likelihood.study, _relations(start)
     offers = {
         each: effects_of(study, *each) for each in product(targets, names) if each not in kept
     }
     current, steps = start, list[SearchStep]()
-    actions: tuple[Literal["add", "remove"], ...] = ("add", "remove")
-    for action in actions:
-        while True:
-            number = steps[-1].step + 1 if steps else 1
-            progress(1 - 0.8**number, f"Searching for covariates, step {number}")
-            tries = _additions(current, offers) if action == "add" else _removals(current, kept)
-            ranked = sorted(tries, key=lambda each: (each.p_value, each.change))
-            ranked = ranked if action == "add" else ranked[::-1]
-            moves = bool(ranked) and (ranked[0].p_value < SIGNIFICANCE) == (action == "add")
-            steps += [
-                SearchStep(
-                    step=number,
-                    action=action,
-                    target=each.relation[0],
-                    covariate=each.relation[1],
-                    ofv=each.maximum.ofv,
-                    change=each.change,
-                    degrees_of_freedom=each.degrees_of_freedom,
-                    p_value=each.p_value,
-                    accepted=moves and each is ranked[0],
-                )
-                for each in ranked
-            ]
-            if not moves:
-                break
-            current = ranked[0].maximum.refined()
+
+    def take(action: Action, tries: Iterator[_Try]) -> bool:
+        nonlocal current
+        number = steps[-1].step + 1 if steps else 1
+        progress(1 - 0.8**number, f"Searching for covariates, step {number}")
+        sign = -1 if action == "remove" else 1
+        ranked = sorted(tries, key=lambda each: (sign * each.p_value, each.change))
+        taken = bool(ranked) and _is_better(action, ranked[0])
+        steps.extend(
+            SearchStep(
+                step=number,
+                action=action,
+                target=each.relation[0],
+                covariate=each.relation[1],
+                ofv=each.maximum.ofv,
+                change=each.change,
+                degrees_of_freedom=each.degrees_of_freedom,
+                p_value=each.p_value,
+                accepted=taken and each is ranked[0],
+            )
+            for each in ranked
+        )
+        current = ranked[0].maximum.refined() if taken else current
+        return taken
+
+    while take("add", _additions(current, offers)) or take("move", _moves(current, offers)):
+        pass
+    while take("remove", _removals(current, kept)):
+        pass
     return current, tuple(steps)
+
+
+def _is_better(action: Action, best: _Try) -> bool:
+    if action == "move":
+        return best.change < -_LEAST_GAIN_OF_A_MOVE
+    return (best.p_value < SIGNIFICANCE) == (action == "add")
 
 
 def _relations(maximum: Maximum) -> list[Relation]:
@@ -100,13 +110,28 @@ def _additions(current: Maximum, offers: dict[Relation, list[Effect]]) -> Iterat
             yield tried
 
 
+def _moves(current: Maximum, offers: dict[Relation, list[Effect]]) -> Iterator[_Try]:
+    """An early onset and a high acceleration look alike, so a step can take the wrong one."""
+    present = _relations(current)
+    for target, name in present:
+        other: Relation = ("acceleration" if target == "onset" else "onset", name)
+        if (
+            target != "slow_share"
+            and {(target, name), other} <= set(offers)
+            and other not in present
+        ):
+            moved = _with(current, (*_without(current, (target, name)), *offers[other]))
+            yield _compare(other, current, moved)
+
+
 def _removals(current: Maximum, kept: list[Relation]) -> Iterator[_Try]:
-    effects = current.population.effects
     for relation in _relations(current):
         if relation not in kept:
-            others = tuple(each for each in effects if (each.target, each.covariate) != relation)
-            narrower = _with(current, others)
-            yield _compare(relation, current, narrower)
+            yield _compare(relation, current, _with(current, _without(current, relation)))
+
+
+def _without(current: Maximum, relation: Relation) -> tuple[Effect, ...]:
+    return tuple(e for e in current.population.effects if (e.target, e.covariate) != relation)
 
 
 def _with(current: Maximum, effects: tuple[Effect, ...]) -> Likelihood:
@@ -116,5 +141,6 @@ def _with(current: Maximum, effects: tuple[Effect, ...]) -> Likelihood:
 def _compare(relation: Relation, current: Maximum, other: Likelihood) -> _Try:
     found = other.maximum(tolerance=_TOLERANCE)
     added, change = len(other.free) - len(current.likelihood.free), found.ofv - current.ofv
-    p_value = float(chdtrc(abs(added), max(-change if added > 0 else change, 0.0)))
+    fall = max(-change if added > 0 else change, 0.0)
+    p_value = float(chdtrc(abs(added), fall)) if added else 1.0
     return _Try(relation, found, change, abs(added), p_value)

@@ -6,12 +6,17 @@ import pytest
 
 from dps_core.cohort.cohort import Marker
 from dps_core.cohort.read import read_cohort
+from dps_core.dot import search
+from dps_core.dot.covariates import effects_of
 from dps_core.dot.estimates import ESTIMATED, FIXED, NOT_IDENTIFIED, estimates
-from dps_core.dot.estimation import likelihood_at
+from dps_core.dot.estimation import estimate, likelihood_at
 from dps_core.dot.fit import bootstrap_dot, fit_dot, study_of
+from dps_core.dot.parameters import TARGETS
+from dps_core.dot.plan import Plan
 from dps_core.dot.published import PUBLISHED
 from dps_core.errors import InputError
 from dps_core.model_file import load_model
+from dps_core.progress import silent
 
 
 def test_no_options_recover_the_published_final_model(model):
@@ -54,6 +59,17 @@ def test_the_search_finds_the_true_covariates_and_no_other(cohort, model):
     taken = [step for step in found.search if step.accepted and step.action == "add"]
     assert all(step.change < -10.83 for step in taken)
     assert [step.ofv for step in taken] == sorted((step.ofv for step in taken), reverse=True)
+
+
+def test_the_search_moves_a_covariate_that_it_put_on_the_wrong_parameter(cohort, model):
+    plan = Plan.of(cohort, {})
+    misplaced = effects_of(plan.study, "acceleration", "ADAS11")
+    effects = (*(e for e in plan.effects if e.name != "ADAS11 on onset"), *misplaced)
+    offers = {(to, "ADAS11"): effects_of(plan.study, to, "ADAS11") for to in TARGETS}
+    [move] = search._moves(estimate(plan.study, effects, plan.options, silent), offers)
+    assert move.relation == ("onset", "ADAS11")
+    assert move.maximum.ofv == pytest.approx(model.ofv, abs=0.3)
+    assert search._is_better("move", move)
 
 
 def test_simpler_models_fit_worse(small):

@@ -74,21 +74,27 @@ def statistics_table(model: DotModel, shrinkage: pd.DataFrame | None) -> Table:
 
 
 def search_tables(model: DotModel) -> list[Table]:
-    outcomes = {"add": ("not added", "added"), "remove": ("stays", "removed")}
+    outcomes = {
+        "add": ("not added", "added"),
+        "move": ("stays", "moved"),
+        "remove": ("stays", "removed"),
+    }
     rows = pd.DataFrame(
         {
             "Step": str(step.step),
-            "Tried": f"{step.action} {step.covariate} on {TARGETS[step.target]}",
+            "Tried": f"{step.action} {step.covariate} {'to' if step.action == 'move' else 'on'} "
+            + TARGETS[step.target],
             "OFV": number(step.ofv, 1),
             "Change": number(step.change, 1),
             "df": str(step.degrees_of_freedom),
-            "p": p_value(step.p_value),
+            "p": p_value(step.p_value) if step.degrees_of_freedom else "–",
             "Outcome": outcomes[step.action][step.accepted],
         }
         for step in model.search
     )
     best = (
-        "Each step adds the most significant covariate, while p < 0.001. Then the least "
+        "Each step adds the most significant covariate, while p < 0.001. One that fits "
+        "better on the onset than on the acceleration, or the reverse, is moved. Then the least "
         "significant is removed, if it has lost that significance."
     )
     every = (
