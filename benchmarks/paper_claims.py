@@ -1,7 +1,8 @@
 """Whether two claims of the result page hold over simulated cohorts.
 
 `python benchmarks/paper_claims.py [COHORTS]` checks the SD of the explained variance against
-its spread between cohorts, and counts how often Fig. 4 reports a trend, with and without one.
+its spread between cohorts, and counts how often Fig. 4's test finds a trend, with and without one.
+The paper's method fails that check, which is why its Fig. 4 shows no trend.
 """
 
 import sys
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from dps_core import fit_dps
 from dps_core.dps.demo import simulate_with_truth
 from dps_core.dps.scored import Scored
-from dps_core.figures.dps.rates import rates_chart
+from dps_core.figures.dps.rates import trend_words
 
 SUBJECTS = 300
 
@@ -25,8 +26,9 @@ def one_cohort(method: str, seed: int) -> dict[str, object]:
     return {
         "share": explained["share"],
         "sd": explained["sd"],
-        "found": "Subjects with higher" in rates_chart(model, None).caption,
-        "false": "Subjects with higher" in rates_chart(fit_dps(level, method=method), None).caption,
+        "refused": bool(model.why_not_for_staging),
+        "found": "Subjects with higher" in trend_words(model),
+        "false": "Subjects with higher" in trend_words(fit_dps(level, method=method)),
     }
 
 
@@ -37,7 +39,8 @@ def main(cohorts: int = 40) -> None:
             f"{method}, {cohorts} cohorts of {SUBJECTS}: explains {runs['share'].mean():.1%}, "
             f"stated SD {np.sqrt((runs['sd'] ** 2).mean()):.2%}, "
             f"SD between cohorts {runs['share'].std():.2%}; "
-            f"a true trend is reported in {runs['found'].sum()}, "
+            f"{runs['refused'].sum()} cannot stage; "
+            f"a true trend is found in {runs['found'].sum()}, "
             f"and one among equal rates in {runs['false'].sum()}",
             flush=True,
         )

@@ -11,7 +11,7 @@ from dps_core.figures.dps import tables
 from dps_core.figures.dps.curves import dynamics_chart, plain_curves_chart
 from dps_core.figures.dps.methods import methods_paragraph
 from dps_core.figures.dps.order import cut_point_blocks, order_blocks
-from dps_core.figures.dps.rates import rates_chart, table_one
+from dps_core.figures.dps.rates import has_trend, rates_chart, table_one
 from dps_core.figures.dps.subjects import residuals_chart, trajectories_chart
 from dps_core.figures.fit_blocks import cohort_blocks, convergence_chart, labelled
 from dps_core.figures.sections import Block, Contents, Section
@@ -36,7 +36,8 @@ def sections(
 
     def curves() -> list[Block]:
         if scored is None:
-            return [dynamics_chart(model), plain_curves_chart(model), rates_chart(model, None)]
+            trend = [rates_chart(model, None)] if has_trend(model) else []
+            return [dynamics_chart(model), plain_curves_chart(model), *trend]
         figures = dynamics_chart(model), trajectories_chart(scored), rates_chart(model, scored)
         return [*figures, table_one(scored)]
 

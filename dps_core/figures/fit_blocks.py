@@ -14,7 +14,7 @@ def verdict(model: ProgressionModel) -> list[Notice]:
     """Whether the fit can be trusted, then its findings."""
     first = Notice(model.convergence.verdict, "good")
     if model.why_not_for_staging:
-        reasons = dict.fromkeys(filter(None, [model.why_not_for_staging, model.refusal]))
+        reasons = dict.fromkeys([model.why_not_for_staging, model.convergence.verdict])
         first = Notice(" ".join(["This model cannot stage patients.", *reasons]), "warning")
     if len(model.findings) > 1:
         return [first, Notice("Bear in mind:", "info", model.findings)]

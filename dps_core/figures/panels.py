@@ -62,7 +62,7 @@ def in_panel(index: int) -> dict[str, str]:
 
 
 def steps_shape(
-    x: Floats, y: Floats, starts: Ints, index: int, colour: str, group: str
+    x: Floats, y: Floats, starts: Ints, index: int, colour: str, group: str, width: float = 0.9
 ) -> dict[str, Any]:
     """Lines from each point of `starts` to the next point, in a panel and a legend group.
 
@@ -79,15 +79,15 @@ def steps_shape(
         "path": "".join(f"M{a},{b}L{c},{d}" if up else f"L{c},{d}" for up, a, b, c, d in steps),
         "xref": f"x{_suffix(index)}",
         "yref": f"y{_suffix(index)}",
-        "line": {"color": colour, "width": 0.9},
-        "layer": "between",
+        "line": {"color": colour, "width": width},
+        "layer": "below",  # plotly does not erase a shape in "between" when the legend hides it
         "legendgroup": group,
     }
 
 
 def add_shapes(figure: go.Figure, shapes: Sequence[dict[str, Any]]) -> None:
-    """All at once, since `add_shape` checks every earlier shape again."""
-    figure.update_layout(shapes=shapes)
+    """Those of `steps_shape`. They lie under the grid, so it goes."""
+    figure.update_layout(shapes=shapes).update_yaxes(showgrid=False)
 
 
 def _suffix(index: int) -> str:

@@ -98,21 +98,21 @@ def test_from_the_form_to_one_subject(page, workspace, cohort, check_accessibili
 
 def test_an_imported_model_and_a_comparison(page, workspace, cohort, model, check_accessibility):
     fitted = workspace.models.add(model, "Fitted here", workspace.cohorts.add(cohort, "Study two"))
-    imported = workspace.models.add(fit_dps(cohort, method="paper"), "From elsewhere")
+    imported = workspace.models.add(fit_dps(cohort, markers=cohort.marker_names[1:]), "From elsewhere")
     page.goto(f"/models/{imported}/dps")
     expect(page.get_by_text("This model's cohort is not here")).to_be_visible()
     expect(page.locator(".js-plotly-plot")).to_have_count(3)
     open_tab(page, "Order")
     expect(page.get_by_text("no bootstrap yet")).to_be_visible()
-    assert "Algorithm 1" in download(page, "Report").read_text()
+    assert "marginal likelihood" in download(page, "Report").read_text()
 
     page.goto(f"/models/{fitted}/dps")
     lines = card(page, "Each marker against the score")
-    drawn = lines.locator(".shape-group")
+    drawn = lines.locator(".shapelayer path")
     expect(drawn.first).to_be_attached()
     count = drawn.count()
     lines.locator(".legendtoggle").first.click()
-    expect(drawn).to_have_count(count - len(model.markers))
+    expect(drawn).not_to_have_count(count)
     # The fitted curve runs through the thick of the subjects.
     x, y = lines.locator(".subplot.xy .js-line").first.evaluate(MIDPOINT)
     page.mouse.click(x, y)

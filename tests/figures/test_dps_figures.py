@@ -49,7 +49,7 @@ def test_fig_2_joins_only_one_subjects_visits_in_their_diagnoses_colour(marginal
     before = visits.groupby("subject")["diagnosis"].shift()
     converting = visits[(before == "MCI") & (visits["diagnosis"] == "AD")]
     shapes = trajectories_chart(marginal).figure.layout.shapes
-    paths = {shape.legendgroup: shape.path for shape in shapes if shape.yref == "y"}
+    paths = {s.legendgroup: s.path for s in shapes if s.yref == "y" and s.line.width < 1}
     assert sum(path.count("L") for path in paths.values()) == before.notna().sum()
     ends = np.array(re.findall(r"L([^,]+),([^ML]+)", paths["MCI → AD"]), float)
     expected = [marginal.scores[converting.index], converting["RAVLT30"]]
@@ -155,13 +155,23 @@ def test_a_curve_that_ran_off_wrecks_no_figure(paper):
     assert "triangle" in forest.caption
 
 
-def test_a_fit_that_cannot_be_trusted_says_so_and_shows_no_trend(paper):
-    stopped = paper.model.convergence.model_copy(update={"converged": False})
-    model = paper.model.model_copy(update={"convergence": stopped, "refusal": "A step."})
-    assert re.match(r"This model cannot stage.*did not converge.*A step", verdict(model)[0].text)
-    assert not any(trace.legendgroup == "trend" for trace in rates_chart(model, paper).figure.data)
-    assert "cannot stage" in subject_blocks(replace(paper, model=model), 0)[0].text
-    assert "cannot be compared" in compare(model, paper.model, paper.cohort)[-1].text
+def draws_trend(scored):
+    return any(
+        trace.legendgroup == "trend" for trace in rates_chart(scored.model, scored).figure.data
+    )
+
+
+def test_the_papers_method_claims_no_trend(marginal, paper):
+    assert [draws_trend(marginal), draws_trend(paper)] == [True, False]
+
+
+def test_a_fit_that_cannot_be_trusted_says_so_and_shows_no_trend(marginal):
+    stopped = marginal.model.convergence.model_copy(update={"converged": False})
+    model = marginal.model.model_copy(update={"convergence": stopped, "refusal": "Too few."})
+    assert re.match(r"This model cannot stage.*Too few.*did not converge", verdict(model)[0].text)
+    assert not draws_trend(replace(marginal, model=model))
+    assert "cannot stage" in subject_blocks(replace(marginal, model=model), 0)[0].text
+    assert "cannot be compared" in compare(model, marginal.model, marginal.cohort)[-1].text
 
 
 def test_a_comparison_removes_a_mere_difference_of_scale(marginal):

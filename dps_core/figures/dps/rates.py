@@ -15,6 +15,16 @@ from dps_core.figures.numbers import interval, number, percent, with_error
 from dps_core.figures.panels import add_footnote
 from dps_core.figures.sections import Chart, Table
 
+_UNTRUSTED = "This fit cannot be trusted, so no population trend is drawn."
+_BENT = (
+    "No trend is drawn: the paper's method can stretch one end of the score, so that equal rates "
+    "seem to rise with it. The marginal method tests for a trend."
+)
+
+
+def has_trend(model: DpsModel) -> bool:
+    return model.method != "paper" and not model.why_not_for_staging
+
 
 def rates_chart(model: DpsModel, scored: Scored | None) -> Chart:
     figure = theme.new_figure(
@@ -29,11 +39,11 @@ def rates_chart(model: DpsModel, scored: Scored | None) -> Chart:
         figure.add_traces(_dots(scored, subjects))
         caption = _dot_words(scored) + own_up(figure, shown, scored) + _frame(figure, subjects)
         ends = np.clip(reach(subjects["start"].to_numpy()), *ends)
-    if model.why_not_for_staging:
-        caption = f"This fit cannot be trusted, so no population trend is drawn.{caption}"
-    else:
+    if has_trend(model):
         figure.add_traces(_trend(model, np.linspace(*ends, 40)))
-        caption = _trend_words(model) + caption
+        caption = trend_words(model) + caption
+    else:
+        caption = (_BENT if model.method == "paper" else _UNTRUSTED) + caption
     figure.add_trace(highlight_trace())
     return Chart("rates", "Rate against first score", figure, f"{caption} (The paper's Fig. 4.)")
 
@@ -105,7 +115,7 @@ def _trend(model: DpsModel, scores: np.ndarray) -> list[go.Scatter]:
     ]
 
 
-def _trend_words(model: DpsModel) -> str:
+def trend_words(model: DpsModel) -> str:
     scores = np.interp([0.25, 0.6], [0, 1], model.cohort.usual_scores).round(1)
     early, late = rate_trend(model, scores).itertuples()
     finding = "The data show no clear trend"

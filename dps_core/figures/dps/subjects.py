@@ -16,6 +16,7 @@ from dps_core.records import Floats, Ints
 
 _MAX_VALUES = 45_000
 _MAX_DOTS = 6000  # each is an element of the page, which a line's corners are not
+_DOT_LENGTH = 0.012  # of the axis
 _RESIDUAL_BINS = 12
 NO_DIAGNOSIS = "No diagnosis"
 
@@ -34,15 +35,15 @@ def trajectories_chart(scored: Scored) -> Chart:
             used.add(group)
         alone = np.flatnonzero(np.bincount(rows)[rows] == 1)
         for group, own in _by_diagnoses(scored, known, alone, 0):
-            look = {"marker": {"color": _pale(colours[group]), "size": 4}, "legendgroup": group}
-            traces.append(_points(x[own], y[own], rows[own], index, mode="markers", **look))
+            dashes = (x[own, None] + _DOT_LENGTH * np.ptp(ends) * np.array([-0.5, 0.5])).ravel()
+            dots = dashes, y[own].repeat(2), 2 * np.arange(len(own))
+            shapes.append(steps_shape(*dots, index, _pale(colours[group]), group, width=3.5))
             used.add(group)
-        # Shapes take no clicks, so these unseen points do.
-        traces.append(_points(x, y, rows, index, mode="none", hoveron="points"))
-    figure.add_traces(traces + _legend(used, colours))
+        traces.append(_unseen_points(x, y, rows, index))
+    figure.add_traces(traces)
     figure.add_traces([curve_trace(model, index, np.linspace(*ends, 160)) for index in panels])
     figure.add_traces([highlight_trace(**in_panel(index)) for index in panels])
-    add_shapes(figure, shapes)
+    add_shapes(figure, shapes + _legend(used, colours))
     figure.update_layout(xaxis_range=padded(ends))
     coloured = ", coloured by the diagnoses at each end of a step" if model.cohort.diagnoses else ""
     caption = (
@@ -69,13 +70,13 @@ def _pale(colour: str) -> str:
     return theme.translucent(colour, 0.5)
 
 
-def _legend(groups: set[str], colours: dict[str, str]) -> list[go.Scatter]:
+def _legend(groups: set[str], colours: dict[str, str]) -> list[dict[str, Any]]:
     """Entries of their own, since a thin, pale line is no key to its colour."""
-    key: dict[str, Any] = {"x": [None], "y": [None], "mode": "lines"}
+    key = {"type": "line", "xref": "paper", "yref": "paper", "x0": 0, "x1": 0, "y0": 0, "y1": 0}
     return [
-        go.Scatter(
-            name=theme.plain(name), legendgroup=name, line={"color": colour, "width": 3}, **key
-        )
+        key
+        | {"name": theme.plain(name), "legendgroup": name, "showlegend": True, "legendrank": 1}
+        | {"line": {"color": colour, "width": 3}}
         for name, colour in colours.items()
         if name in groups
     ]
@@ -92,16 +93,18 @@ def _by_diagnoses(scored: Scored, visits: Ints, starts: Ints, step: int) -> list
     return sorted(found, key=lambda each: -len(each[1]))
 
 
-def _points(x: Floats, y: Floats, rows: Ints, index: int, **style: Any) -> dict[str, Any]:
-    return {
-        "x": x.astype(np.float32),
-        "y": y.astype(np.float32),
-        "customdata": rows.astype(np.int32),
-        "showlegend": False,
-        "hovertemplate": "Score %{x:.1f}, value %{y:.4~g}<extra></extra>",
+def _unseen_points(x: Floats, y: Floats, rows: Ints, index: int) -> go.Scatter:
+    """They take the clicks, which shapes do not."""
+    return go.Scatter(
+        x=x.astype(np.float32),
+        y=y.astype(np.float32),
+        customdata=rows.astype(np.int32),
+        mode="none",
+        hoveron="points",
+        showlegend=False,
+        hovertemplate="Score %{x:.1f}, value %{y:.4~g}<extra></extra>",
         **in_panel(index),
-        **style,
-    }
+    )
 
 
 def residuals_chart(scored: Scored) -> Chart:
