@@ -39,7 +39,14 @@ def project(
     if (link := summary.diagnosis_link) is None:
         return Projection(model.paths(cohort, at, in_study=in_study), None, None)
     latest = latest_diagnoses(cohort)
-    rows = pd.concat([at, latest.reset_index()], ignore_index=True)[["subject", "age"]]
+    whose = latest.index.get_indexer(at["subject"])
+    stages = latest["stage"].to_numpy()[whose]
+    years = at["age"].to_numpy() - latest["age"].to_numpy()[whose]
+    soon = (years > 0) & (years < link.shortest_gap)
+    early, early_row = np.unique(whose[soon], return_inverse=True)
+    anchors = latest.reset_index()
+    at_gap = anchors.iloc[early].assign(age=lambda each: each["age"] + link.shortest_gap)
+    rows = pd.concat([at, anchors, at_gap], ignore_index=True)[["subject", "age"]]
     paths = model.paths(cohort, rows, in_study=in_study)
     visit = pd.MultiIndex.from_frame(cohort.visits[["subject", "age"]]).get_indexer(
         pd.MultiIndex.from_frame(rows)
@@ -49,12 +56,9 @@ def project(
         results = np.append(cohort.visits[name], np.nan)[visit, None]
         drawn = paths.measured[:, model.marker_names.index(name)]
         readings = np.where(np.isnan(results), drawn, results)
-    whose = latest.index.get_indexer(at["subject"])
-    stages = latest["stage"].to_numpy()[whose]
-    years = at["age"].to_numpy() - latest["age"].to_numpy()[whose]
-    chances = diagnosis_probabilities(
-        link, stages, readings[count + whose], readings[:count], years
-    )
+    later = np.arange(count)
+    later[soon] = count + len(anchors) + early_row
+    chances = diagnosis_probabilities(link, stages, readings[count + whose], readings[later], years)
     chances[np.isin(stages, [summary.diagnoses.index(d) for d in summary.absent_diagnoses])] = (
         np.nan
     )
@@ -71,6 +75,7 @@ def diagnosis_probabilities(
 
     `scores` and `later_scores` are joint draws, (rows, draws). A known diagnosis also tells of
     the score, so it weighs the draws. Later rows are NaN if the cohort showed no changes.
+    Before the link's shortest gap they run straight to it, and `later_scores` are those at it.
     """
     weights = link.at_visit(scores) + LEAST_CHANCE
     count = weights.shape[-1]
@@ -79,9 +84,10 @@ def diagnosis_probabilities(
     weights /= weights.sum(axis=(1, 2), keepdims=True)
     probabilities = weights.sum(axis=1)
     later = years > 0
-    probabilities[later] = 0.0 if link.later else np.nan
+    way = np.clip(years / link.shortest_gap, 0, 1)[:, None]
+    probabilities[later] *= 1 - way[later] if link.later else np.nan
     for stage in range(len(link.later)):
         rows = later & possible[:, stage]
         moved = link.after(stage, scores[rows], later_scores[rows], years[rows, None])
-        probabilities[rows] += np.einsum("rd,rdk->rk", weights[rows, :, stage], moved)
+        probabilities[rows] += way[rows] * np.einsum("rd,rdk->rk", weights[rows, :, stage], moved)
     return probabilities

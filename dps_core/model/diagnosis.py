@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
-from pydantic import model_validator
+from pydantic import PositiveFloat, model_validator
 
 from dps_core.records import Floats, Ints, Record
 
@@ -47,15 +47,16 @@ class DiagnosisLink(Record):
     # By diagnosis now, then boundary: constant, later score, change of score, log years.
     # Empty if the cohort's diagnoses hardly ever change.
     later: tuple[tuple[_Later, ...], ...]
-    longest_gap: float  # years, beyond which only the score moves the probabilities
+    longest_gap: PositiveFloat  # years, beyond which only the score moves the probabilities
+    shortest_gap: PositiveFloat = 1.0  # the cohort's visits do not say what happens sooner
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
         rows = [len(row) for row in self.later]
         if rows and rows != [len(self.now)] * (len(self.now) + 1):
             raise ValueError("the diagnoses and their boundaries differ in number")
-        if len(self.scale) < 2 or (np.diff(self.scale, axis=0) <= 0).any() or self.longest_gap <= 0:
-            raise ValueError("the scale must rise, and longest_gap must be positive")
+        if len(self.scale) < 2 or (np.diff(self.scale, axis=0) <= 0).any():
+            raise ValueError("the scale must rise")
         return self
 
     @classmethod
@@ -98,8 +99,11 @@ class DiagnosisLink(Record):
                     weights[first[rows]],
                 )
                 later.append(_fit_moves(pairs, stages[second[rows]], stage, now))
-        longest = np.ceil(np.quantile(years, 0.95)) if later else LONGEST_GAP
-        return cls(scale=scale.tolist(), now=now.tolist(), later=later, longest_gap=longest)
+        link = {"scale": scale.tolist(), "now": now.tolist(), "later": later}
+        if not later:
+            return cls(**link, longest_gap=LONGEST_GAP)
+        shortest, longest = np.quantile(years, [0.1, 0.95])
+        return cls(**link, shortest_gap=round(shortest, 2), longest_gap=np.ceil(longest))
 
     def at_visit(self, scores: Floats) -> Floats:
         """Each diagnosis's probability at true `scores`, on a new last axis."""
@@ -107,7 +111,7 @@ class DiagnosisLink(Record):
 
     def after(self, stage: int, scores: Floats, later_scores: Floats, years: Floats) -> Floats:
         """The same, `years` after a visit that had the diagnosis `stage` and `scores`."""
-        gap = np.clip(years, 1e-3, self.longest_gap)
+        gap = np.clip(years, self.shortest_gap, self.longest_gap)
         design = _later_design(self._standard(scores), self._standard(later_scores), gap)
         return _shares(design @ np.transpose(self.later[stage]))
 

@@ -55,7 +55,7 @@ def _summary(model: ProgressionModel) -> list[Block]:
         )
         blocks.append(Notice(verdict, "warning" if lost else "good"))
     if all(each.folds for each in validations):
-        blocks.append("It has not been tested on another cohort, where accuracy is usually lower.")
+        blocks.append(Notice("Not tested on another cohort, where accuracy is usually lower."))
     first = validations[0]
     return [*blocks, tables.forecast_table(first), *tables.conversion_tables(first)]
 

@@ -112,7 +112,7 @@ def _verdict(error: ForecastError) -> str:
 
 
 def _diagnosis(accuracy: DiagnosisAccuracy) -> dict[str, str]:
-    unchanged = {"Same, if “no change”": number(accuracy.unchanged_accuracy, 3)}
+    unchanged = {"That of “no change”": number(accuracy.unchanged_accuracy, 3)}
     return {
         "Group": _GROUPS[accuracy.by].format(accuracy.group),
         "Subjects": f"{accuracy.subjects:,}",

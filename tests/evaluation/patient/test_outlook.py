@@ -43,6 +43,19 @@ def test_a_recorded_diagnosis_is_certain_now_and_changes_the_future(model):
     assert chances["MCI"][now + 4, 2] < chances["AD"][now + 4, 2] - 0.1
 
 
+def test_chances_sooner_than_the_cohorts_visits_run_straight_to_the_first_gap(model):
+    link = model.cohort.diagnosis_link.model_copy(update={"shortest_gap": 2.0})
+    summary = model.cohort.model_copy(update={"diagnosis_link": link})
+    visits = patient(diagnosis="MCI")
+    sparse, usual = (
+        Outlook.of(each, visits) for each in (model.model_copy(update={"cohort": summary}), model)
+    )
+    in_two_years = usual.probabilities[usual.row(2), 2]
+    assert sparse.probabilities[sparse.now :, 2][:9] == pytest.approx(
+        np.linspace(0, in_two_years, 9)
+    )
+
+
 def test_no_probabilities_follow_a_diagnosis_that_the_fit_left_out(dot_model):
     note = said(dot_model, patient(diagnosis="CN"))
     assert "next to nobody with the diagnosis CN" in note
