@@ -116,11 +116,14 @@ def accuracy():
         print(f"  {settings}:", ", ".join(f"{a} / {b:.0f} ({a / b - 1:+.1%})" for a, b in pairs))
 
 
-def coverage(cohorts=60):
+def coverage(cohorts=50):
     """A fitted model stands for the truth. Cohorts are drawn from it, and each is fitted anew."""
     years = np.array([0, 0.5, 1, 2, 3])
     for kind, ranges in (("dps", {"MMSE": (22, 28)}), ("dot", {"CDRSB": (1, 5)})):
-        truth, design = fitted(kind), TrialDesign(endpoint="CDRSB", ranges=ranges)
+        truth, design = (
+            fitted(kind),
+            TrialDesign(endpoint="CDRSB", ranges=ranges, precision="quick"),
+        )
         true_effect = effect_in(pool_of(truth, design, 100_000)[1], design, -1)
         held, ratios = 0, []
         for seed in range(cohorts):

@@ -44,7 +44,7 @@ class Criteria(Record):
 
     score: Window = OPEN  # of a DOT model, years since onset
     p_fast: Annotated[float, Field(ge=0, le=1)] = 0.0  # the lowest that qualifies
-    ranges: dict[str, Window] = {}  # noqa: RUF012  of markers, numeric covariates or age
+    ranges: dict[str, Window] = {}  # noqa: RUF012  of markers or age
 
     @property
     def admit_everyone(self) -> bool:

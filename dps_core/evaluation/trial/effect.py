@@ -15,6 +15,7 @@ from dps_core.records import Floats
 FEWEST_SUBJECTS = 100
 _GROUPS = 50
 _ENDLESS = 1e9
+_SLIGHTEST = 0.002  # an effect that would take two million subjects
 
 
 class Effect(NamedTuple):
@@ -26,7 +27,7 @@ class Effect(NamedTuple):
 
     @property
     def is_benefit(self) -> bool:
-        return self.size > 2 * self.error
+        return self.size > max(2 * self.error, _SLIGHTEST)
 
     @property
     def is_harm(self) -> bool:

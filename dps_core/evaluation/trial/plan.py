@@ -14,6 +14,7 @@ from dps_core.evaluation.trial.enrichment import map_enrichment
 from dps_core.evaluation.trial.pool import Pool
 from dps_core.evaluation.trial.power import LARGEST, SMALLEST, Trials, size_for
 from dps_core.evaluation.trial.results import (
+    LARGE_ERROR,
     POWERS,
     Course,
     Origin,
@@ -31,7 +32,6 @@ _POINTS = 16
 _TOP_POWER = 0.97
 _WITHOUT_BENEFIT = 2_000  # the largest trial on a curve that will not rise
 _FULL_EFFORT_UP_TO = 2_000  # subjects; of larger trials, fewer are simulated
-_UNRELIABLE_ERROR = 0.1
 
 
 def plan_trial(
@@ -166,7 +166,7 @@ def _about_sizes(sizes: list[SampleSize], effect: Effect, design: TrialDesign) -
         found.append("Even the smallest trial that is simulated has 80% power.")
     if sizes[0].high is None:
         found.append("Within the model's uncertainty, the drug may not move this endpoint at all.")
-    if (error := sizes[0].error / sizes[0].subjects) > _UNRELIABLE_ERROR:
+    if (error := sizes[0].error / sizes[0].subjects) > LARGE_ERROR:
         remedy = "" if design.precision == "high" else " A higher precision lowers it."
         found.append(f"The Monte Carlo error of the sample size is {error:.0%}.{remedy}")
     return found

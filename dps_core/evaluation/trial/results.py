@@ -4,6 +4,7 @@ from dps_core.evaluation.trial.design import Criteria, TrialDesign
 from dps_core.records import Record
 
 POWERS = (0.8, 0.9)
+LARGE_ERROR = 0.1  # of Monte Carlo, as a share of a size
 
 
 class SampleSize(Record):

@@ -39,9 +39,8 @@ def usual_endpoint(model: ProgressionModel) -> str:
 
 
 def screening_variables(model: ProgressionModel) -> dict[str, str]:
-    """The title of each number that a screening visit records, by its column."""
+    """The title of each marker at screening, and of age if the model knows it, by its column."""
     titles = {marker.name: marker.title for marker in (*model.markers, *model.entry_markers)}
-    titles |= {each.name: each.label or each.name for each in model.covariates if not each.levels}
     ages = model.simulate(2, np.zeros(1)).visits["age"]
     return titles | ({"age": "Age (years)"} if ages.nunique() > 1 else {})
 

@@ -53,7 +53,7 @@ def design_file(design: TrialDesign) -> bytes:
 def _sections(plans: Mapping[str, TrialPlan]) -> list[Section]:
     compared = Section("compared", "Comparison", partial(contents.comparison_blocks, plans))
     return [compared] * (len(plans) > 1) + [
-        Section(f"design-{place}", name, partial(_blocks, plan))
+        Section(f"design-{place}", f"Trial plan. {name}", partial(_blocks, plan))
         for place, (name, plan) in enumerate(plans.items(), 1)
     ]
 

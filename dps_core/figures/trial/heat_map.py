@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from dps_core.evaluation.trial.design import OPEN
-from dps_core.evaluation.trial.results import Enrichment, EnrolmentRow, TrialPlan
+from dps_core.evaluation.trial.results import LARGE_ERROR, Enrichment, EnrolmentRow, TrialPlan
 from dps_core.evaluation.trial.variables import window_label
 from dps_core.figures import theme
 from dps_core.figures.numbers import MISSING, number
@@ -69,7 +69,8 @@ def heat_map(plan: TrialPlan) -> Chart:
         "Subjects for 80% power, and under each the change from enrolling everyone. Darker is "
         "smaller, and the smallest is outlined. In brackets: the share of those screened who "
         "qualify. Each window replaces the design's criteria; all else is kept. Sizes are from "
-        f"the large-sample formula of the same analysis. {MISSING} marks no clear benefit."
+        "the large-sample formula of the same analysis. A tilde marks a Monte Carlo error above "
+        f"{LARGE_ERROR:.0%}, and a dash no clear benefit."
     )
     return Chart("enrichment", "Sample size by enrolment window and endpoint", figure, caption)
 
@@ -110,7 +111,8 @@ def _text(found: Enrichment, row: EnrolmentRow, endpoint: str) -> str:
         return MISSING
     if subjects > _UNTHINKABLE:
         return f"&gt;{_UNTHINKABLE // 1000}k"
-    size = f"<b>{words.rough(subjects)}</b>"
+    noisy = row.cells[endpoint].error > LARGE_ERROR * subjects
+    size = f"~{words.rough(subjects)}" if noisy else f"<b>{words.rough(subjects)}</b>"
     if saved is None or row is found.rows[0]:
         return size
     if abs(saved) < 0.005:
