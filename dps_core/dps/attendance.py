@@ -3,7 +3,9 @@
 Subjects with high scores die or leave a study sooner, so a patient who is seen in five years is
 more likely to have had a slow course. A projection is for such a patient: that is the only kind
 that later visits can check. The chance that a visit is a subject's last is a logistic regression
-on the score that they would have had at the next one, and on the time in the study.
+on the score that they would have had at the next one, on the time in the study, and on the score
+at entry. The last takes up a protocol that follows the sick for less long, which says nothing of
+anyone's course.
 """
 
 from typing import Self
@@ -20,12 +22,16 @@ from dps_core.records import Floats, Ints, Record
 _STEPS = 6
 _PRIOR_SD = 3.0
 _LEAST_EVIDENCE = 2.0  # standard errors; with less, leaving is taken to say nothing
+# The slowest third of courses weigh alike. Else a patient who is unlikely to stay would be
+# projected from the few draws in which they recover.
+_LEVEL_SHARE = 1 / 3
 
 
 class Attendance(Record):
     """Log odds of leaving after a visit, on the standard scales."""
 
     by_time: tuple[float, float, float]  # a polynomial, from the constant up
+    by_start: float
     by_score: NonNegativeFloat
     gap: PositiveFloat  # the usual time between visits
     horizon: PositiveFloat  # the cohort says nothing of who leaves later than this
@@ -35,8 +41,9 @@ class Attendance(Record):
         last = np.append(np.diff(panel.owner) != 0, True)
         steps = np.diff(panel.time)[~last[:-1]]
         gap, time = float(np.median(steps[steps > 0])), panel.time
-        next_score = lines[panel.owner, 0] + lines[panel.owner, 1] * (time + gap)
-        terms = np.column_stack([np.ones_like(time), time, time**2, next_score])
+        start, rate = lines[panel.owner, :2].T
+        next_score = start + rate * (time + gap)
+        terms = np.column_stack([np.ones_like(time), time, time**2, start, next_score])
 
         def objective(weights: Floats) -> Evaluation:
             odds = terms @ weights
@@ -46,15 +53,21 @@ class Attendance(Record):
                     last @ odds - np.logaddexp(0, odds).sum() - weights @ weights / 2 / _PRIOR_SD**2
                 ),
                 (last - chance) @ terms - weights / _PRIOR_SD**2,
-                lambda: terms.T * (chance * (1 - chance)) @ terms + np.eye(4) / _PRIOR_SD**2,
+                lambda: terms.T * (chance * (1 - chance)) @ terms + np.eye(5) / _PRIOR_SD**2,
             )
 
-        top = maximise(objective, np.array([-2.0, 0, 0, 0]), tolerance=1e-3, learn_below=0)
-        *by_time, by_score = top.parameters
+        top = maximise(objective, np.array([-2.0, 0, 0, 0, 0]), tolerance=1e-3, learn_below=0)
+        *by_time, by_start, by_score = top.parameters
         evident = by_score > _LEAST_EVIDENCE * np.sqrt(np.linalg.inv(top.curvature)[-1, -1])
         follow_up = time[last]
         horizon = float(np.quantile(follow_up[follow_up > 0], 0.9))
-        return cls(by_time=by_time, by_score=by_score * evident, gap=gap, horizon=horizon)
+        return cls(
+            by_time=by_time,
+            by_start=by_start,
+            by_score=by_score * evident,
+            gap=gap,
+            horizon=horizon,
+        )
 
     def weights(self, lines: Floats, owner: Ints, since: Floats, until: Floats) -> Floats:
         """(rows, draws), summing to one: each draw's chance of staying from `since` to `until`."""
@@ -64,9 +77,14 @@ class Attendance(Record):
         visits = np.maximum(middles - self.gap / 2, 0)
         odds = np.polynomial.polynomial.polyval(visits, self.by_time)
         hazards = np.zeros((len(owner), lines.shape[-1]))
-        _sum_hazards(lines * self.by_score, owner, visits + self.gap, odds, hazards)
+        start, rate = lines[owner, 0], lines[owner, 1]
+        now = self.by_start * start + self.by_score * (start + rate * since[:, None])
+        ahead = visits + self.gap - since[:, None]
+        # Getting better is not taken to keep anyone in a study.
+        _sum_hazards(now, self.by_score * rate.clip(0), ahead, odds, hazards)
         hazards *= (spans / (_STEPS * self.gap))[:, None]
-        weights = np.exp(hazards.min(axis=1, keepdims=True) - hazards)
+        rank = int(_LEVEL_SHARE * hazards.shape[1])
+        weights = np.exp(np.minimum(np.partition(hazards, rank)[:, rank, None] - hazards, 0))
         return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -82,13 +100,13 @@ def reweighted(draws: Floats, weights: Floats) -> Floats:
 
 
 @in_place
-def _sum_hazards(lines: Floats, owner: Ints, times: Floats, odds: Floats, out: Floats) -> None:
-    for r in range(len(owner)):
-        start, rate, total = lines[owner[r], 0], lines[owner[r], 1], out[r]
+def _sum_hazards(levels: Floats, slopes: Floats, times: Floats, odds: Floats, out: Floats) -> None:
+    for r in range(len(out)):
+        level, slope, total = levels[r], slopes[r], out[r]
         for step in range(times.shape[1]):
             time, base = times[r, step], odds[r, step]
             for m in range(len(total)):
-                total[m] += log(1 + exp(base + start[m] + rate[m] * time))
+                total[m] += log(1 + exp(base + level[m] + slope[m] * time))
 
 
 @in_place

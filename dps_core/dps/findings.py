@@ -13,6 +13,7 @@ FEWEST_SUBJECTS = 15
 UNSUPPORTED = "The data do not support a progression model"
 
 _CHANGE_LEVEL = 0.01  # for each of two tests: the chance that unchanging markers pass it
+_WIDEST_SCORES = 100
 _LEAST_SHARE = 0.02  # of a marker's variance, for its curve to count as a signal
 _LEAST_EVIDENCE = 2.0  # standard errors
 
@@ -53,6 +54,11 @@ def findings_of(model: DpsModel, panel: Panel, scores: Floats) -> Iterator[str]:
         )
     if model.calibration.group is None:
         yield model.calibration.description
+    if high - low > _WIDEST_SCORES:
+        yield (
+            "Most of the visits that set the score's scale have nearly the same score, so its unit "
+            "is tiny and scores are large. Add a marker that tells these subjects apart."
+        )
     if model.calibration.unit < 0:
         yield "The score rises with diagnosis but falls with time. Check the diagnoses' order."
     blank = np.isnan(panel.features).any(axis=1).sum()

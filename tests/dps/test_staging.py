@@ -122,3 +122,16 @@ def test_the_gauge_finds_a_shift_and_stretch_of_all_curves(smooth):
     curves[:, 2] = 0.003 + 1.002 * curves[:, 2]
     fit.layout.split(moved)[0][:, :4] = curve_columns(curves)
     assert fit.gauge @ (moved - fit.vector) == pytest.approx([0.003, 0.002], rel=0.15)
+
+
+def test_a_protocol_that_follows_the_sick_for_less_long_is_no_dropout(demo_model):
+    assert demo_model.estimates.attendance.by_score == 0
+
+
+def test_heavy_dropout_never_projects_a_recovery(demo_model):
+    patient = demo_model.read(pd.DataFrame({"subject": ["a"], "age": 74, "MMSE": 24})).cohort
+    at = pd.DataFrame({"subject": "a", "age": [74.0, 79]})
+    staging, attendance = demo_model.staging(patient), demo_model.estimates.attendance
+    everyone = staging.paths(at, attendance).score
+    stayers = staging.paths(at, attendance.model_copy(update={"by_score": 5.0})).score
+    assert np.median(stayers[1]) >= np.quantile(everyone[1], 0.15) > np.median(everyone[0])
