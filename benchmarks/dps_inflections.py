@@ -16,7 +16,7 @@ def true_inflections() -> tuple[np.ndarray, tuple[float, float]]:
     cohort, truth = simulate_with_truth(15_000, seed=10**6)
     model = fit_dps(cohort)
     # An estimated score is a posterior mean, so it is the truth that is regressed on it.
-    slope, origin = np.polyfit(model.stage(cohort)["score"], truth["score"], 1)
+    slope, origin = np.polyfit(model.score_visits(cohort)["score"], truth["score"], 1)
     return (np.array([each.curve.c for each in TRUTHS]) - origin) / slope, model.cohort.usual_scores
 
 
