@@ -141,7 +141,9 @@ def show_tab(tab: str, _job: Any, model_id: str) -> tuple[list[Any], bool, bool]
     if ctx.triggered_id not in (None, "dps-tab") and tab in ("curves", "quality"):
         raise PreventUpdate
     (chosen,) = (each for each in _sections(model_id, []) if each.name == tab)
-    return show_blocks(chosen.blocks(), chart_id), tab != "order", tab != "order"
+    # Without a cohort there is no chooser for the charts to be tied to.
+    tied = {"graph_id": chart_id} if workspace().models.entry(model_id).cohort_id else {}
+    return show_blocks(chosen.blocks(), **tied), tab != "order", tab != "order"
 
 
 @callback(
