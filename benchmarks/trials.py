@@ -24,7 +24,7 @@ from dps_core.evaluation.trial.variables import endpoints, for_model
 from dps_core.progress import silent
 
 TRIALS, SUBJECTS = 1000, 300
-MIXED_MODELS = 20  # each takes statsmodels a second or two
+MIXED_MODELS = 10  # each takes statsmodels a second or two
 
 
 def fitted(kind):

@@ -95,7 +95,7 @@ def comparison_blocks(plans: Mapping[str, TrialPlan]) -> list[Block]:
 
 
 def _results(plan: TrialPlan) -> dict[str, str]:
-    results: dict[str, str | None] = {}
+    results: dict[str, object] = {}
     for place, power in enumerate(POWERS):
         size = plan.sizes[place] if plan.sizes else None
         results |= {
@@ -110,7 +110,7 @@ def _results(plan: TrialPlan) -> dict[str, str]:
         "Change on the drug, mean (SD)": with_error(plan.drug.mean[-1], plan.drug.sd[-1]),
         "Rejections with no effect": f"{percent(plan.null.power)} ± {percent(plan.null.error)}",
     }
-    return {item: text or MISSING for item, text in results.items()}
+    return {item: str(text or MISSING) for item, text in results.items()}
 
 
 def _pairs(title: str, pairs: Mapping[str, str], *columns: str) -> Table:

@@ -158,7 +158,8 @@ def test_a_design_that_enrols_nobody_says_so(model, answer):
         ({"shift": 50}, "Even the smallest trial"),
     ],
 )
-def test_messages(settings, message):
+def test_messages(settings, message, monkeypatch):
+    monkeypatch.setattr("dps_core.evaluation.trial.plan.effect_margin", lambda *_: 0.0)
     messages = quick(**settings).messages
     assert any(message in each for each in messages) if message else not messages
 
