@@ -34,9 +34,15 @@ setTimeout(() => {
   });
 }, 1500);
 
-// Dash shows nothing when a request is refused, so a session that has ended would look frozen.
+// Dash shows nothing when a request fails, so an ended session or a stopped server would look frozen.
 new PerformanceObserver((list) => {
-  if (list.getEntries().some((entry) => entry.responseStatus === 401)) {
-    location.assign(dps.href("sign-in"));
+  for (const { name, responseStatus } of list.getEntries()) {
+    if (responseStatus === 401) location.assign(dps.href("sign-in"));
+    if (!name.includes("/_dash-update-component")) continue;
+    const failed = responseStatus === 0 || responseStatus >= 500;
+    document.getElementById("unreachable").hidden = !failed;
+    // A poll that fails leaves its timer off. The next answer sets the timer as it should be.
+    const retrying = { disabled: false, interval: 2000, max_intervals: -1 };
+    if (failed) dash_clientside.set_props("jobs-timer", retrying);
   }
 }).observe({ type: "resource" });

@@ -1,6 +1,6 @@
 """Kill the whole server at random moments, and check all that it had acknowledged.
 
-python benchmarks/kill.py [--kills 20] [--seed 0]
+python benchmarks/kill.py [--kills 20] [--longest 5] [--seed 0]
 """
 
 import argparse
@@ -19,7 +19,6 @@ from benchmarks.visitor import Visitor
 from dps_core.workspace.workspace import Workspace
 
 USERS = 3
-LONGEST_LIFE_SECONDS = 5.0
 
 
 @dataclass
@@ -81,6 +80,7 @@ def settle(lab: Lab, users: list[User]) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20, choices=range(1, 101), metavar="1..100")
+    parser.add_argument("--longest", type=float, default=5, help="seconds before a kill, at most")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     moments, users = random.Random(options.seed), []
@@ -90,7 +90,7 @@ def main() -> None:
             with ThreadPoolExecutor(USERS) as pool, lab.start() as server:
                 users = users or [User(n, w, lab.visitor(n)) for n, w in lab.workspaces.items()]
                 working = [pool.submit(user.work_until_cut_off) for user in users]
-                time.sleep(moments.uniform(0.2, LONGEST_LIFE_SECONDS))
+                time.sleep(moments.uniform(0.2, options.longest))
                 server.kill()
             for user, work in zip(users, working, strict=True):
                 work.result()

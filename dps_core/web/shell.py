@@ -93,7 +93,7 @@ def _account() -> Any:
     account = workspace().account
     parts = [
         dcc.Link("Audit log", href=href("/audit"), className="link") if account.admin else None,
-        dmc.Text(account.name, size="sm", truncate="end", maw=120, visibleFrom="md"),
+        dmc.Text(account.name, size="sm", truncate="end", maw="9vw"),
         dmc.Button("Sign out", variant="default", size="xs", className="sign-out"),
     ]
     return dmc.Group(parts, wrap="nowrap", fz="sm")

@@ -76,6 +76,13 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_and_retried(
     expect(panel.get_by_role("progressbar")).to_be_visible()
     check_accessibility(page)
     assert workspace.jobs.get(job_id).started == started
+
+    page.route("**/_dash-update-component*", lambda route: route.abort())
+    expect(page.get_by_text("The server is not answering")).to_be_visible()
+    page.unroute_all()
+    expect(page.get_by_text("The server is not answering")).to_be_hidden()  # the polls go on
+    page.faults.clear()
+
     button(panel, "Cancel").click()
     expect(panel).to_contain_text("Cancelled")
     button(panel, "Retry").click()

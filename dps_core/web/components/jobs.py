@@ -93,7 +93,7 @@ def job_finished(name: str) -> Input:
 def job_services() -> list[Any]:
     stores = [dcc.Store(id=name) for name in (WAKE_QUEUE, ACTIVE_JOBS, _CHANGED)]
     preparing = html.Div([dmc.Loader(size="sm"), kernels.PREPARING], role="status")
-    notice = html.Div(preparing, id=_PREPARING, hidden=True)
+    notice = html.Div(preparing, id=_PREPARING, className="corner", hidden=True)
     return [*stores, notice, dcc.Interval(id=_TIMER, max_intervals=0)]
 
 
