@@ -1,6 +1,6 @@
 """On simulated cohorts: do the score's intervals and the diagnoses' probabilities hold?
 
-python -m benchmarks.patient_calibration [cohorts]
+python benchmarks/patient_calibration.py [cohorts]
 
 Each cohort is fitted, and new patients from the same source are staged from their first one, two
 or five visits, half of them with their diagnoses hidden. One DPS source is the demo; the other is

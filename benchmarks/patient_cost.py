@@ -1,10 +1,11 @@
-"""The cost of a patient in a file of 100 and of 10,000, and the server's time for one edit.
+"""CPU time: for a patient in a file of 100 and of 10,000, and for one edit on the server.
 
-python -m benchmarks.patient_cost [patients]
+python benchmarks/patient_cost.py [patients]
 """
 
 import sys
 from functools import partial
+from time import process_time
 from timeit import repeat
 
 import dps_core
@@ -30,9 +31,18 @@ def main(patients=10_000):
         costs = []
         for count, runs in ((100, 3), (patients, 1)):
             visits = simulate(count, seed=1).visits.groupby("subject").head(3)
-            seconds = min(repeat(partial(stage_patients, model, visits), number=1, repeat=runs))
+            seconds = min(
+                repeat(
+                    partial(stage_patients, model, visits),
+                    timer=process_time,
+                    number=1,
+                    repeat=runs,
+                )
+            )
             costs.append(1000 * seconds / count)
-        one = 1000 * min(repeat(partial(edit, model, visits[:3]), number=1, repeat=10))
+        one = 1000 * min(
+            repeat(partial(edit, model, visits[:3]), timer=process_time, number=1, repeat=10)
+        )
         few, many = costs
         print(f"{kind:5}  {few:19.2f}  {many:9.2f}  {many / few:5.2f}  {one:10.0f}")
 

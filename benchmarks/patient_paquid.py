@@ -1,6 +1,6 @@
 """PAQUID: how well two visits predict dementia within five years, by cross-validation.
 
-python -m benchmarks.patient_paquid [path to paquid.csv]
+python benchmarks/patient_paquid.py [path to paquid.csv]
 """
 
 import sys

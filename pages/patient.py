@@ -32,7 +32,7 @@ from dps_core.web.components.patient import results
 from dps_core.web.components.patient.form import cell_id, flow_sheet, remove_id
 from dps_core.web.components.patient.frame import frame
 from dps_core.web.components.patient.many import uploaded_cells
-from dps_core.web.components.patient.report import report
+from dps_core.web.components.patient.report import report_and_note
 from dps_core.web.components.pickers import model_picker
 from dps_core.web.context import workspace
 from dps_core.workspace.failures import explain
@@ -255,9 +255,7 @@ def download(clicks: int | None, form: dict[str, Any]) -> None:
 
 
 @callback(
-    Output("patient-report", "children"),
-    Output("patient-note", "value"),
-    Output("patient-copy", "value"),
+    Output("patient-report-dialog", "children"),
     inputs={
         "opened": Input("patient-report-dialog", "opened"),
         "form": _FORM,
@@ -265,12 +263,12 @@ def download(clicks: int | None, form: dict[str, Any]) -> None:
     },
     prevent_initial_call=True,
 )
-def write_report(opened: bool, form: dict[str, Any], choices: dict[str, Any]) -> tuple[Any, ...]:
+def write_report(opened: bool, form: dict[str, Any], choices: dict[str, Any]) -> Any:
+    """Closing empties it, so that it never opens on an earlier patient's report."""
     if not opened:
-        return None, "", ""
-    assessment, name = _assess(form, choices), workspace().models.entry(form["model_id"]).name
-    text = assessment.note(name)
-    return report(assessment, name), text, text
+        return dmc.Loader()
+    name = workspace().models.entry(form["model_id"]).name
+    return report_and_note(_assess(form, choices), name)
 
 
 for _button, _dialog in (("paste", "paste"), ("open-report", "report")):

@@ -170,7 +170,8 @@ class Assessment:
             )
         entry = outlook.patient.visits.iloc[outlook.entry]
         unscored = entry[model.marker_names].isna().all()
-        wanted = (*(model.markers if unscored else ()), *model.covariates, *model.entry_markers)
+        wanted: list[Marker | Covariate] = [*model.covariates, *model.entry_markers]
+        wanted[:0] = model.markers if unscored else ()
         if blank := [each.label or each.name for each in wanted if pd.isna(entry[each.name])]:
             found.append(
                 f"Blank at the first visit: {', '.join(blank)}. The cohort's values stand in."

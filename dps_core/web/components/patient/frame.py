@@ -193,6 +193,7 @@ def _pages(model: ProgressionModel) -> dmc.Select:
         allowDeselect=False,
         size="xs",
         w=200,
+        mb="xs",
         display="block" if len(pages) > 1 else "none",
     )
 
@@ -210,22 +211,6 @@ def _dialogs() -> list[dmc.Modal]:
         ),
         dmc.Group(dmc.Button("Use these visits", id="patient-paste-use")),
     ]
-    report = [
-        dmc.Group(
-            [
-                dmc.Button("Print", id="patient-print", leftSection=icon("print")),
-                dmc.CopyButton(
-                    "Copy the note",
-                    id="patient-copy",
-                    value="",
-                    copiedChildren="Copied",
-                    variant="default",
-                ),
-            ]
-        ),
-        html.Div(id="patient-report"),
-        dmc.Textarea(id="patient-note", label="A note to paste", readOnly=True, autosize=True),
-    ]
     return [
         dmc.Modal(
             dmc.Stack(paste),
@@ -235,12 +220,11 @@ def _dialogs() -> list[dmc.Modal]:
             closeButtonProps=_CLOSE,
         ),
         dmc.Modal(
-            dmc.Stack(report),
+            dmc.Loader(),
             id="patient-report-dialog",
             title="Report and note",
             size=730,
             xOffset=8,
             closeButtonProps=_CLOSE,
-            keepMounted=True,
         ),
     ]

@@ -39,7 +39,13 @@ _MODEL = State("patient-model", "data")
 def file_button(label: str, upload_id: str, **look: Any) -> dcc.Upload:
     """The file goes to a callback, and never to the server's disk."""
     button = dmc.Button(label, variant="default", leftSection=icon("upload"), **look)
-    return dcc.Upload(button, id=upload_id, className_active="", style_active={})
+    return dcc.Upload(
+        button,
+        id=upload_id,
+        className="file-button",
+        className_active="file-button",
+        style_active={},
+    )
 
 
 def uploaded_cells(contents: str | None, name: str | None) -> pd.DataFrame:

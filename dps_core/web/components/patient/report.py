@@ -1,21 +1,38 @@
-"""One printed page about a patient."""
+"""One printed page about a patient, and a note to paste."""
 
 from datetime import date
 from typing import Any
 
+import dash_mantine_components as dmc
 from dash import dcc, html
 
 from dps_core.figures.patient import charts
 from dps_core.figures.patient.assessment import Assessment
 from dps_core.figures.patient.panels import Spec
 from dps_core.model.provenance import SIMULATED_LABEL
+from dps_core.web.components.icons import icon
 from dps_core.web.components.patient import results
 
 _WIDTH = 680  # pixels; fits A4 and Letter
 _PANELS = 8
 
 
-def report(assessment: Assessment, model_name: str) -> html.Article:
+def report_and_note(assessment: Assessment, model_name: str) -> dmc.Stack:
+    note = assessment.note(model_name)
+    buttons = [
+        dmc.Button("Print", id="patient-print", leftSection=icon("print")),
+        dmc.CopyButton("Copy the note", value=note, copiedChildren="Copied", variant="default"),
+    ]
+    return dmc.Stack(
+        [
+            dmc.Group(buttons),
+            _report(assessment, model_name),
+            dmc.Textarea(value=note, label="A note to paste", readOnly=True, autosize=True),
+        ]
+    )
+
+
+def _report(assessment: Assessment, model_name: str) -> html.Article:
     outlook, model = assessment.outlook, assessment.outlook.model
     drawn = charts.drawn_markers(outlook, 0)[:_PANELS]
     figure = charts.projections(outlook, assessment.follow_up, drawn, columns=4, row_height=135)
