@@ -9,6 +9,7 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot import covariates, predictive
+from dps_core.dot.classes import CONTROLS
 from dps_core.dot.fit import fit_dot, study_of
 from dps_core.dot.individuals import Individuals
 from dps_core.dot.model import DotModel
@@ -133,7 +134,10 @@ class Analysis:
     @cached_property
     def _everyone(self) -> pd.DataFrame:
         study = self.study
-        controls = study.controls.assign(diagnosis=study.control_diagnosis or "")
+        shared = (study.diagnoses == study.control_diagnosis).any()
+        controls = study.controls.assign(
+            diagnosis=CONTROLS if shared else study.control_diagnosis or ""
+        )
         patients = study.observed.assign(diagnosis=study.diagnoses)
         return pd.concat([controls, patients], ignore_index=True)
 

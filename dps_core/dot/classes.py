@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+CONTROLS = "Controls"
+"""Stands for their diagnosis, where patients entered with the same one."""
+
 FEWEST_IN_CLASS = 10
 """Patients, for a model of slow against fast."""
 

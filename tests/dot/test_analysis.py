@@ -6,9 +6,11 @@ import pytest
 from scipy.special import expit
 
 from dps_core.cohort.cohort import Covariate
+from dps_core.cohort.read import read_cohort
 from dps_core.dot import classes, gam
 from dps_core.dot.analysis import Analysis
 from dps_core.dot.fit import fit_dot
+from dps_core.figures.dot.classes import chances_chart, class_tables
 from dps_core.figures.dot_report import contents
 from dps_core.figures.report import report_html
 from dps_core.figures.sections import Chart
@@ -103,6 +105,17 @@ def test_a_report_shows_only_what_the_model_has(small):
     brief = small.where(small.visits.groupby("subject").cumcount() < 2)
     assert charts(fit_dot(brief), brief) == checks
     assert "subjects" not in contents(fit_dot(brief), brief).exports
+
+
+def test_a_population_study_keeps_its_controls_apart_and_judges_no_conversions(shared_data):
+    path = shared_data / "cohorts" / "paquid.csv"
+    cohort = read_cohort(path, markers=["MMSE"], onset_age="agedem", onset_flag="dem")
+    model = fit_dot(cohort, fixed={"baseline_logit": 2.75})
+    analysis = Analysis(model, cohort)
+    assert analysis.chances["diagnosis"].value_counts()[classes.CONTROLS] == 372
+    assert "cannot be judged" in class_tables(model, analysis.patients, None)[-1]
+    figure = chances_chart(model, analysis.chances, "chances", "the model").figure
+    assert figure.layout.xaxis.ticktext[:2] == ("Controls (372)", "Not diagnosed (125)")
 
 
 def test_users_text_stays_text_in_the_report(small):

@@ -87,7 +87,8 @@ def visual_check_charts(model: DotModel, check: pd.DataFrame) -> list[Chart]:
             f"Lines are the observed 5th, 50th and 95th percentiles. Bands hold the same in 90% of "
             f"{SIMULATIONS} cohorts simulated from the model, so a line should mostly stay in its "
             f"band: {inside.sum()} of {len(inside)} points do. "
-            "A dip that line and band share comes from who was seen at that time. "
+            "A dip that line and band share comes from who was seen at that time. If the "
+            "sickest leave a study first, late lines look better than their bands. "
             + ("Simulated patients are classed as the observed ones are. " if by == "class" else "")
             + (f"On a random {MAX_CHECKED:,} patients." * (model.cohort.subjects > MAX_CHECKED))
         )

@@ -35,7 +35,9 @@ def class_tables(
             "The cross-validated guess comes from fits that left the patient out.",
         ),
     ]
-    if patients["converted"].any():
+    if patients["converted"][patients["mild"]].all():
+        blocks.append(f"All {mild} converted, so predictions of conversion cannot be judged.")
+    elif patients["converted"].any():
         counts = classes.conversions(patients, held_out)
         columns = {
             "Converted, and called fast": counts[counts["converted"]],
@@ -66,6 +68,8 @@ def _shares(heading: str, columns: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 def chances_chart(model: DotModel, chances: pd.DataFrame, name: str, source: str) -> Chart:
     colours = theme.diagnosis_colours(model.cohort.diagnoses) or {"": theme.BLUE}
+    if (chances["diagnosis"] == classes.CONTROLS).any():
+        colours = {classes.CONTROLS: theme.MUTED, **colours}
     groups = {each: chances["p_fast"][chances["diagnosis"] == each] for each in colours}
     groups = {each: values for each, values in groups.items() if len(values)}
     labels = [f"{plain(each or 'All')} ({len(values):,})" for each, values in groups.items()]

@@ -22,14 +22,16 @@ def estimates_tables(model: DotModel) -> list[Table]:
     targets: set[str] = {effect.target for effect in model.population.effects}
     targets |= {YEARS_SINCE_ONSET} if "onset" in targets else set()
     meanings = own["meaning"].mask(own.index.isin(targets), own["meaning"] + _AT_REFERENCE)
-    named = {"Parameter": meanings, "Symbol": own["symbol"]}
-    tables = [Table("Estimates", _with_numbers(model, named, own), caption)]
+    tables, varies = [], own.index.str.endswith("_sd")
+    for title, rows, note in (("Estimates", ~varies, caption), ("Variation", varies, "")):
+        named = {"Parameter": meanings[rows], "Symbol": own["symbol"][rows]}
+        tables.append(Table(title, _with_numbers(model, named, own[rows]), note))
     if len(effects):
         named = {"Effect": effects["symbol"], "Form": effects["meaning"]}
         caption = (
             "Covariates act on the logarithms of DOT and α, and on the logit of P(slow). So a "
-            "negative effect means an earlier onset, less acceleration, or less chance of being "
-            "a slow progressor."
+            "negative effect means that a greater value of the form brings an earlier onset, less "
+            "acceleration, or less chance of being a slow progressor."
         )
         tables.append(Table("Effects of covariates", _with_numbers(model, named, effects), caption))
     return tables

@@ -18,7 +18,7 @@ def summary(model: DotModel, patients: pd.DataFrame) -> str:
         number(q, 1) for q in patients["years_since_onset"].quantile([0.1, 0.5, 0.9])
     )
     text = (
-        f"At entry, the median patient was {median} years from onset, and eight in ten were "
+        f"At entry, the median patient was {median} years past onset, and eight in ten were "
         f"between {low} and {high}."
     )
     if patients["years_since_onset"].quantile(0.1) < 0:
