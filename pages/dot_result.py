@@ -30,11 +30,11 @@ def layout(model_id: str) -> Any:
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dot-model", data=model_id),
         dmc.Stack(show_blocks(verdict(results.model)), gap="xs"),
-        dmc.SegmentedControl(id="dot-section", data=sections, value="course", fullWidth=True),  # type: ignore[arg-type]
+        dmc.SegmentedControl(id="dot-section", data=sections, value="course", fullWidth=True),
         html.Div(biomarker_pickers(results, entry), id="dot-pickers", hidden=True),
         dcc.Loading(
             dmc.Stack(id="dot-blocks", gap="lg", mih=80),
-            target_components={"dot-blocks": "children"},
+            target_components={"dot-blocks": "children"},  # type: ignore[arg-type]
             delay_show=400,
             custom_spinner=dmc.Loader(),
             overlay_style={"visibility": "visible", "opacity": 0.4},

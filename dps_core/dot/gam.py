@@ -73,7 +73,7 @@ class Gam:
     def effect(self, name: str, levels: Sequence[str]) -> pd.DataFrame:
         """P(slow) along one covariate, with a 90% band; the others are at their medians."""
         values = self.entry[name]
-        grid = np.linspace(*values.quantile([0.01, 0.99]), _GRID_POINTS)
+        grid = np.linspace(values.quantile(0.01), values.quantile(0.99), _GRID_POINTS)
         grid = np.unique(values) if levels else grid
         others = self.entry[list(self.forms)].quantile(0.5, interpolation="lower")
         design = self._design(pd.DataFrame({**others, name: grid}))

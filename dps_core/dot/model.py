@@ -249,7 +249,7 @@ class DotModel(ProgressionModel):
             terms = self._completed_terms(entry.iloc[start : start + _BATCH])
             rows = slice(*np.searchsorted(cases[:, 0], [start, start + _BATCH]))
             centres = population.typical(centre, terms.mean(axis=1))
-            own, shifts = cases[rows] - [start, 0, 0], population.shifts(links, terms)
+            own, shifts = cases[rows] - np.array([start, 0, 0]), population.shifts(links, terms)
             yield rows, *posterior(histories.scores, own, centres, plain, shifts, proposals())
 
 

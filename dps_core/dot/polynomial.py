@@ -1,7 +1,7 @@
 """Smooth functions as polynomials that a SIMD loop can hold."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from numba import types
 from numba.extending import intrinsic
@@ -36,4 +36,4 @@ def polynomial_of(function: Callable[[Floats], Floats], degree: int) -> Callable
     def polynomial(typing_context: Any, x: Any) -> Any:
         return types.float64(types.float64), generate
 
-    return intrinsic(polynomial)
+    return cast(Callable[[float], float], intrinsic(polynomial))

@@ -40,6 +40,8 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
     page.get_by_label("ω PL").fill("0.75")
     page.get_by_label("Stepwise search").check()
     expect(plan).to_contain_text("The search then tries: age, CDRSB, ADAS11")
+    page.get_by_label("Final model").check()  # each of the jobs that follow would search again
+    expect(plan).to_contain_text("Covariates of the class: CDRSB, FAQ, RHPNM.")
     check_accessibility(page)
     page.locator("#fit-dot-go").click()
 
@@ -52,7 +54,6 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
     open_section(page, "Slow and fast")
     expect(page.get_by_role("cell", name="Entry covariates, cross-validated")).to_have_count(2)
     open_section(page, "Covariates")
-    expect(heading(page, "Covariate search")).to_be_visible()
     expect(heading(page, "Effects: covariates together")).to_be_visible()
     open_section(page, "Biomarkers")
     expect(heading(page, "Progression score against years since onset")).to_be_visible()
@@ -77,8 +78,11 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
 
 
 def test_an_imported_model_shows_what_needs_no_cohort(page, workspace, cohort):
-    page.goto(f"/models/{workspace.models.add(fit_dot(cohort), 'Imported onsets')}/dot")
+    model = fit_dot(cohort, covariate_model="search", candidates=["FAQ", "age"])
+    page.goto(f"/models/{workspace.models.add(model, 'Imported onsets')}/dot")
     expect(page.locator(".legendtext", has_text="Typical slow course")).to_be_visible()
+    open_section(page, "Covariates")
+    expect(page.get_by_role("row", name="add FAQ on class").first).to_contain_text("added")
     open_section(page, "Diagnostics")
     expect(page.get_by_role("cell", name="Condition number")).to_be_visible()
     expect(page.get_by_text("This part needs the cohort")).to_be_visible()

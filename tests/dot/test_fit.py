@@ -95,7 +95,7 @@ def test_a_parameter_can_be_fixed_or_freed_and_the_fit_repeated(small):
 
 
 def test_an_entry_score_that_is_no_covariate_is_an_observation(small):
-    model = fit_dot(small, onset_covariates=[], class_covariates=[], mixture=False)
+    model = fit_dot(small, onset_covariates=[], mixture=False, fixed={"acceleration": 0})
     assert model.observations == model.cohort.visits
     first = small.where(~small.visits["subject"].duplicated() & (small.visits["CDRSB"] > 0))
     years = model.score_visits(first)["years_since_onset"]

@@ -61,7 +61,7 @@ def residuals_chart(model: DotModel, residuals: pd.DataFrame) -> Chart:
             levels, line = (np.arange(200) + 0.5) / 200, ([-3, 3], [-3, 3])
             points = ndtri(levels), np.quantile(residuals[y], levels)
             figure.add_trace(traces.dots(*points, "", theme.INK, showlegend=False, **panel))
-        figure.add_trace(traces.curve(*line, "", theme.MUTED, **_REFERENCE, **panel))
+        figure.add_trace(traces.curve(line[0], line[1], "", theme.MUTED, **_REFERENCE, **panel))
     npde = residuals["npde"]
     caption = (
         "IWRES is a score's distance from the patient's own course, in residual SDs. NPDE is its "

@@ -19,7 +19,7 @@ def classes(slow: pd.Series, has_classes: bool) -> list[tuple[str, str, pd.Serie
     return [("Patients", theme.BLUE, slow | True)]
 
 
-def curve(x: Any, y: Any, name: str, colour: str = theme.INK, **look: Any) -> go.Scatter:
+def curve(x: Any, y: Any, name: str, colour: str = theme.INK, /, **look: Any) -> go.Scatter:
     line = {"color": colour, "width": look.pop("width", 2.5), "dash": look.pop("dash", "solid")}
     usual = {"mode": "lines", "legendgroup": name, "hovertemplate": "%{x:.3g}: %{y:.3g}"}
     return go.Scatter(x=x, y=y, name=name, line=line, **usual | look)
