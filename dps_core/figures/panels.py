@@ -20,7 +20,7 @@ def panel_figure(titles: Sequence[str], x_title: str, y_titles: Sequence[str] = 
     columns = 2 if len(titles) in (2, 4) else min(len(titles), 3)
     rows = ceil(len(titles) / columns)
     height = rows * _PANEL_HEIGHT + (rows - 1) * _GAP
-    layout: dict[str, object] = {}
+    layout: dict[str, Any] = {}
     for index in range(len(titles)):
         suffix = _suffix(index)
         layout[f"xaxis{suffix}"] = {"title": {"text": x_title}, "matches": "x" if index else None}

@@ -98,7 +98,9 @@ def test_from_the_form_to_one_subject(page, workspace, cohort, check_accessibili
 
 def test_an_imported_model_and_a_comparison(page, workspace, cohort, model, check_accessibility):
     fitted = workspace.models.add(model, "Fitted here", workspace.cohorts.add(cohort, "Study two"))
-    imported = workspace.models.add(fit_dps(cohort, markers=cohort.marker_names[1:]), "From elsewhere")
+    imported = workspace.models.add(
+        fit_dps(cohort, markers=cohort.marker_names[1:]), "From elsewhere"
+    )
     page.goto(f"/models/{imported}/dps")
     expect(page.get_by_text("This model's cohort is not here")).to_be_visible()
     expect(page.locator(".js-plotly-plot")).to_have_count(3)

@@ -25,7 +25,7 @@ ABNORMALITY_AXIS = {
     "tickvals": [-1, 0, 1],
     "ticktext": ["Normal −1", "0", "Abnormal 1"],
 }
-_MAX_REPLICATE_POINTS = 150_000
+_MAX_REPLICATE_LINES = 1000  # each is an element of the page
 _RUN_OFF = "A curve with no plateau is scaled between its ends in this figure. "
 _STAGED = "The densities are of scores as staging gives them, not of the least-squares ones. "
 
@@ -36,6 +36,11 @@ def score_grid(model: DpsModel, points: int = 160) -> Floats:
 
 def short_name(marker: Marker) -> str:
     return marker.label or marker.name
+
+
+def curve_name(model: DpsModel, index: int) -> str:
+    run_off = has_run_off(model.curves[index], model.cohort.usual_scores)
+    return short_name(model.markers[index]) + " (no plateau)" * run_off
 
 
 def marker_panels(model: DpsModel, x_title: str = SCORE_TITLE) -> go.Figure:
@@ -99,14 +104,14 @@ def dynamics_chart(model: DpsModel) -> Chart:
 
 
 def _scaled_curve(model: DpsModel, index: int, scores: Floats) -> go.Scatter:
-    curve, name = model.curves[index], plain(short_name(model.markers[index]))
+    curve = model.curves[index]
     scaled = curve.abnormality(scores)
     if has_run_off(curve, model.cohort.usual_scores):
-        scaled, name = np.interp(scaled, scaled[[0, -1]], [-1, 1]), f"{name} (no plateau)"
+        scaled = np.interp(scaled, scaled[[0, -1]], [-1, 1])
     return go.Scatter(
         x=scores,
         y=scaled,
-        name=name,
+        name=plain(curve_name(model, index)),
         mode="lines",
         line={"width": 2.5, **theme.series_style(index)},
         legendgroup="markers",
@@ -144,7 +149,7 @@ def plain_curves_chart(model: DpsModel) -> Chart:
 def replicates_chart(model: DpsModel) -> Chart:
     scores, coarse = score_grid(model), score_grid(model, 50)
     everyone = replicates_of(model)
-    shown = everyone[: _MAX_REPLICATE_POINTS // (len(coarse) * len(model.markers))]
+    shown = everyone[: _MAX_REPLICATE_LINES // len(model.markers)]
     apart = np.append(coarse, np.nan)
     figure = marker_panels(model)
     for index in range(len(model.markers)):

@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import Ordering, replicates_of
 from dps_core.figures import theme
-from dps_core.figures.dps.curves import SCORE_TITLE, replicates_chart, score_grid, short_name
-from dps_core.figures.numbers import interval, number
+from dps_core.figures.dps.curves import SCORE_TITLE, curve_name, replicates_chart, score_grid
+from dps_core.figures.numbers import MISSING, interval, number
 from dps_core.figures.sections import Block, Chart, Notice, Table
 from dps_core.figures.theme import new_figure, plain
 
@@ -40,7 +40,7 @@ def cut_point_blocks(model: DpsModel, cut_points: Mapping[str, float]) -> list[B
         "Marker": [markers[name].title for name in table.index],
         "Cut point": [f"{cut_points[name]:g}" for name in table.index],
         "Score at which the curve crosses it": [_crossing(model, x) for x in table["score"]],
-        "90% interval": [interval(row.low, row.high, 2) for row in table.itertuples()],
+        "90% interval": [_limits(row.low, row.high) for row in table.itertuples()],
     }
     blocks: list[Block] = [Table("Order by cut points", pd.DataFrame(rows))]
     if np.isfinite(ordering.scores).any():
@@ -59,6 +59,10 @@ def _crossing(model: DpsModel, score: float) -> str:
     return number(score, 2) + ("" if low <= score <= high else " (outside the observed scores)")
 
 
+def _limits(low: float, high: float) -> str:
+    return MISSING if low == high and np.isinf(low) else interval(low, high, 2)
+
+
 def _bootstrap_notice(model: DpsModel) -> Notice:
     if model.bootstrap is None:
         return Notice("This model has no bootstrap yet, so its order has no intervals.")
@@ -74,7 +78,7 @@ def _bootstrap_notice(model: DpsModel) -> Notice:
 
 def _labels(model: DpsModel, ordering: Ordering) -> dict[str, object]:
     """An axis with a place for each marker. Places are numbers, since labels may look like any."""
-    names = {marker.name: plain(short_name(marker)) for marker in model.markers}
+    names = {m.name: plain(curve_name(model, k)) for k, m in enumerate(model.markers)}
     labels = [names[name] for name in ordering.scores.index]
     return {"tickvals": list(range(len(labels))), "ticktext": labels}
 
@@ -107,7 +111,8 @@ def _forest(
         hoverinfo="skip",
     )
     texts = [
-        number(row.score, 2) + ("" if np.isnan(row.low) else f" ({interval(row.low, row.high, 2)})")
+        ("never" if np.isinf(row.score) else number(row.score, 2))
+        + f" ({_limits(row.low, row.high)})".replace(f" ({MISSING})", "")
         for row in table.itertuples()
     ]
     rows = {"range": [len(table) - 0.4, -0.6], "tickvals": places}

@@ -40,7 +40,7 @@ def rates_chart(model: DpsModel, scored: Scored | None) -> Chart:
         caption = _dot_words(scored) + own_up(figure, shown, scored) + _frame(figure, subjects)
         ends = np.clip(reach(subjects["start"].to_numpy()), *ends)
     if has_trend(model):
-        figure.add_traces(_trend(model, np.linspace(*ends, 40)))
+        figure.add_traces(_trend(model, np.linspace(ends[0], ends[1], 40)))
         caption = trend_words(model) + caption
     else:
         caption = (_BENT if model.method == "paper" else _UNTRUSTED) + caption

@@ -14,7 +14,7 @@ from dps_core.figures.panels import add_shapes, in_panel, panel_figure, steps_sh
 from dps_core.figures.sections import Chart
 from dps_core.records import Floats, Ints
 
-_MAX_VALUES = 45_000
+_MAX_VALUES = 30_000
 _MAX_DOTS = 6000  # each is an element of the page, which a line's corners are not
 _DOT_LENGTH = 0.012  # of the axis
 _RESIDUAL_BINS = 12
@@ -41,7 +41,9 @@ def trajectories_chart(scored: Scored) -> Chart:
             used.add(group)
         traces.append(_unseen_points(x, y, rows, index))
     figure.add_traces(traces)
-    figure.add_traces([curve_trace(model, index, np.linspace(*ends, 160)) for index in panels])
+    figure.add_traces(
+        [curve_trace(model, index, np.linspace(ends[0], ends[1], 160)) for index in panels]
+    )
     figure.add_traces([highlight_trace(**in_panel(index)) for index in panels])
     add_shapes(figure, shapes + _legend(used, colours))
     figure.update_layout(xaxis_range=padded(ends))

@@ -29,7 +29,7 @@ def subject_chooser(model_id: str) -> list[Any]:
         leftSection=icon("search"),
         debounce=True,
         w=250,
-        **{"aria-label": "Find a subject by ID"},  # type: ignore[arg-type]
+        **{"aria-label": "Find a subject by ID"},
     )
     return [
         search,
