@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from dps_core.evaluation.trial.results import POWERS, TrialPlan
-from dps_core.figures.numbers import MISSING, percent, with_error
+from dps_core.evaluation.trial.results import POWERS, Course, TrialPlan
+from dps_core.figures.numbers import MISSING, number, percent
 from dps_core.figures.sections import Block, Notice, Table
 from dps_core.figures.trial import words
 from dps_core.figures.trial.charts import compared_power_chart, course_chart, power_chart
@@ -13,12 +13,12 @@ from dps_core.figures.trial.heat_map import heat_map
 
 
 def by_name(numbered: Iterable[tuple[int, TrialPlan]]) -> dict[str, TrialPlan]:
-    return {design_name(number, plan.design.name): plan for number, plan in numbered}
+    return {design_name(place, plan.design.name): plan for place, plan in numbered}
 
 
-def design_name(number: int, name: str) -> str:
+def design_name(place: int, name: str) -> str:
     """The number keeps designs of the same name apart."""
-    return f"Design {number}: {name}" if name else f"Design {number}"
+    return f"Design {place}: {name}" if name else f"Design {place}"
 
 
 def notices(plan: TrialPlan) -> list[Block]:
@@ -106,11 +106,15 @@ def _results(plan: TrialPlan) -> dict[str, str]:
     results |= {
         "Qualify at screening": words.share(plan.eligible_share),
         "Against enrolling everyone": None if plan.saving is None else words.saving(plan.saving),
-        "Change on placebo, mean (SD)": with_error(plan.placebo.mean[-1], plan.placebo.sd[-1]),
-        "Change on the drug, mean (SD)": with_error(plan.drug.mean[-1], plan.drug.sd[-1]),
+        "Change on placebo, mean (SD)": _last_change(plan.placebo),
+        "Change on the drug, mean (SD)": _last_change(plan.drug),
         "Rejections with no effect": f"{percent(plan.null.power)} ± {percent(plan.null.error)}",
     }
     return {item: str(text or MISSING) for item, text in results.items()}
+
+
+def _last_change(course: Course) -> str:
+    return f"{number(course.mean[-1])} ({number(course.sd[-1])})"
 
 
 def _pairs(title: str, pairs: Mapping[str, str], *columns: str) -> Table:
