@@ -10,14 +10,14 @@ _ESTIMATORS = {
         "Curves were estimated by maximum marginal likelihood with weak priors, integrating each "
         "subject's starting score and rate over a population distribution in which rate depends on "
         "start. Each subject had their own offset and drift in each marker, noise had heavy tails "
-        "and a size that varied with the marker's level, "
-        "and values at a floor or ceiling were treated as censored. Subjects' scores and rates "
-        "are posterior means, and so are shrunken towards the population."
+        "and a size that varied with the marker's level, and values at a floor or ceiling were "
+        "treated as censored. Subjects' scores and rates are posterior means, and so are shrunken "
+        "towards the population."
     ),
     "paper": (
         "Curves and each subject's score and rate were estimated by alternating least squares (the "
-        "paper's Algorithm 1), continued beyond its 15 rounds. Subjects with no marker measured at two "
-        "times were excluded; those whose score the data did not determine are left out of the "
+        "paper's Algorithm 1), continued beyond its 15 rounds. Subjects with no marker measured at "
+        "two times were excluded; those whose score the data did not determine are left out of the "
         "calibration, figures and tables."
     ),
 }
