@@ -24,7 +24,7 @@ document.addEventListener("click", async (event) => {
 });
 
 // Plotly is slow to start, so it does so while the user reads, and not when a figure is wanted.
-setTimeout(() => {
+function loadPlotly() {
   const src = window._dashPlotlyJSURL;
   if (!src || document.querySelector(`script[src="${src}"]`)) return;
   // A graph waits for whatever is here, until the script puts the library in its place.
@@ -32,7 +32,12 @@ setTimeout(() => {
     const onerror = () => delete window.Plotly;
     document.body.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
   });
-}, 1500);
+}
+const firstPage = setInterval(() => {
+  if (!document.querySelector("#content h1")) return;
+  clearInterval(firstPage);
+  setTimeout(loadPlotly, 800);
+}, 200);
 
 // Dash shows nothing when a request fails, so an ended session or a stopped server would look frozen.
 new PerformanceObserver((list) => {

@@ -69,6 +69,7 @@ class Tour:
     def add_cohort(self) -> None:
         screen = self.screen
         screen.load("Home, with an empty cache", "/", 1.5)
+        self.page.wait_for_function("() => window.Plotly?.react")  # loads while a user reads
         with screen.step("Upload, to the columns", self.paint):
             screen.upload(".drop-zone button", self.case.file("cohort"))
             self.page.wait_for_url("**/columns")

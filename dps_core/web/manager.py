@@ -72,6 +72,8 @@ class QueueManager(DiskcacheManager):
 
 def drain_queue(settings: Settings) -> None:
     """The body of the background callback, in a process just forked from a web worker."""
+    if global_compiler_lock.is_locked():
+        global_compiler_lock.release()  # held for the fork; a job's threads would wait for ever
     if _forked_during_an_import():
         return  # the page's next poll forks again
     _leave_the_server()
