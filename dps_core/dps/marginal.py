@@ -112,9 +112,11 @@ class MarginalLikelihood:
         Between markers that spread is noise once parameters outnumber subjects, so it fades.
         """
         noise = len(free) / (len(free) + self.weights.sum())
-        return self._information(free, self._by_subject(free)[1], across=1 - noise**2)
+        return self._information(
+            free, self._by_subject(free, through_prior=True)[1], across=1 - noise**2
+        )
 
-    def _by_subject(self, free: Floats) -> tuple[Floats, Floats]:
+    def _by_subject(self, free: Floats, through_prior: bool = False) -> tuple[Floats, Floats]:
         vector = self.whole(free)
         markers, population, _ = self.layout.split(vector)
         scores = self.scores(vector)
@@ -122,7 +124,8 @@ class MarginalLikelihood:
         by_marker, by_population, by_effect = self.layout.split(gradients)
         jacobians = self.layout.jacobians(markers)
         np.matmul(scores.markers.swapaxes(0, 1), jacobians, out=by_marker.swapaxes(0, 1))
-        by_population[:] = scores.population * np.append([1, 1], np.exp(population[2:]))
+        by_population[:] = scores.prior if through_prior else scores.population
+        by_population[:, 2:] *= np.exp(population[2:])
         by_effect[:] = scores.means[:, :, None] * self.features[self.subjects, None]
         return scores.value, gradients
 

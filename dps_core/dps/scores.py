@@ -2,6 +2,11 @@
 
 By Fisher's identity the gradient is the posterior mean of the gradient at fixed latents, which
 is taken here by running `likelihood.evaluate` backwards, weighted by each node's share.
+
+That agrees with the quadrature's value, as a line search needs. But where a posterior is narrow
+and curved it magnifies the quadrature's error, and the population's parameters would seem far
+better known than they are. Their gradient at a fixed start and rate, through the prior alone, has
+no such fault, so it serves for covariates and for standard errors.
 """
 
 from typing import NamedTuple, Self
@@ -44,12 +49,13 @@ class Scores(NamedTuple):
     value: Floats
     markers: Floats  # (subjects, markers, MARKER_COLUMNS)
     population: Floats  # (subjects, 4)
-    means: Floats  # (subjects, 2)
+    prior: Floats  # the same, through the prior
+    means: Floats  # (subjects, 2), through the prior
     lines: Floats  # (subjects, 2): the posterior mean of start and rate
 
     @classmethod
     def zeros(cls, subjects: int, markers: int) -> Self:
-        shapes = [(), (markers, MARKER_COLUMNS), (4,), (2,), (2,)]
+        shapes = [(), (markers, MARKER_COLUMNS), (4,), (4,), (2,), (2,)]
         return cls(*(np.zeros((subjects, *shape)) for shape in shapes))
 
 
@@ -57,7 +63,6 @@ class Adjoints(NamedTuple):
     """Derivatives of one subject's log-likelihood by what `Scratch` holds."""
 
     posterior: Floats  # (LANES): by the density, which is each node's share
-    start: Floats
     rate: Floats
     distance: Floats  # times -2
     residual: Floats  # (longest series, LANES)
@@ -67,7 +72,7 @@ class Adjoints(NamedTuple):
     @classmethod
     def sized(cls, work: Scratch) -> Self:
         longest = work.factor.shape[1]
-        arrays = [*np.zeros((4, LANES)), np.zeros((longest, LANES)), np.zeros((longest, longest))]
+        arrays = [*np.zeros((3, LANES)), np.zeros((longest, LANES)), np.zeros((longest, longest))]
         return cls._make([*arrays, moving_scratch()])
 
 
@@ -92,8 +97,8 @@ def score_subjects(
             series, subject, means[subject], parameters, work, mean, root, tolerance, back.moving
         )
         out.value[i] = integrate(work.density, root, back.posterior)
-        for m in range(len(back.start)):
-            back.start[m] = back.rate[m] = 0.0
+        for m in range(len(back.rate)):
+            back.rate[m] = 0.0
         first = series.begins[series.of_subject[subject]]
         for s in range(series.of_subject[subject], series.of_subject[subject + 1]):
             k = series.marker[s]
@@ -228,7 +233,6 @@ def _curve(
         by_2 -= weight * ramp_area(warp, 2, curve)
         by_loading -= weight * work.latents[2, m]
         by_value += weight
-        back.start[m] += by_logit * b
         back.rate[m] += by_logit * b * time
     for column, part in enumerate((by_a, by_b, by_c, by_d)):
         gradient[A + column] += part
@@ -256,7 +260,14 @@ def _lines(
         out.population[i, COUPLING] += by_eta * start
         out.population[i, RATE_SD] += by_eta * work.latents[1, m]
         out.population[i, SKEW] += back.rate[m] * (growth * eta - above) / skew
-        out.means[i, 0] += back.start[m] + by_eta * coupling
-        out.means[i, 1] += by_eta
-        out.lines[i, 0] += back.posterior[m] * start
-        out.lines[i, 1] += back.posterior[m] * work.rate[m]
+        # The log prior of a start and a rate is -(x0² + x1²) / 2 - log RATE_SD - SKEW η.
+        share, x1 = back.posterior[m], work.latents[1, m]
+        pull, shrink = share * x1 / sd, exp(-skew * eta)
+        out.prior[i, RATE] += (pull + share * skew) * shrink
+        out.prior[i, COUPLING] += pull * start
+        out.prior[i, RATE_SD] += pull * x1 - share / sd
+        out.prior[i, SKEW] -= (pull / skew + share) * ((1 - shrink) / skew - eta) + share * eta
+        out.means[i, 0] += share * work.latents[0, m]
+        out.means[i, 1] += pull
+        out.lines[i, 0] += share * start
+        out.lines[i, 1] += share * work.rate[m]

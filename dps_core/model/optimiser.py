@@ -84,7 +84,7 @@ def maximise(
             change = here.gradient - there.gradient
             if learning and np.isfinite(there.value + change.sum()):
                 secants.append((step, change))
-            if _climbs(here, there, step, blur):
+            if _climbs(here, there, step, floor=max(trace) - 1 - blur):
                 break
             there.undo()
             radius = 0.4 * np.abs(step).max()
@@ -115,12 +115,12 @@ def _within(radius: float, step: Floats, matrix: Floats, gradient: Floats) -> Fl
     return step
 
 
-def _climbs(here: Evaluation, there: Evaluation, step: Floats, blur: float) -> bool:
+def _climbs(here: Evaluation, there: Evaluation, step: Floats, floor: float) -> bool:
     slope, gain = float(here.gradient @ step), there.value - here.value
     # Adaptive quadrature moves its nodes with the parameters, which blurs small differences of
     # the objective; the mean of the two slopes measures a short step more exactly.
     by_slopes = 0.5 * (slope + float(there.gradient @ step))
-    climbs = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and gain > -1 - blur)
+    climbs = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and there.value > floor)
     return climbs and bool(np.isfinite(by_slopes + gain))
 
 

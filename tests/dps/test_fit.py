@@ -192,3 +192,14 @@ def test_a_yes_or_no_marker_that_follows_the_score_has_a_signal(smooth):
 def test_replicates_converge_where_subjects_have_two_modes(shared_data):
     model = fit_dps(read_cohort(shared_data / "cohorts/pbcseq.csv"), bootstrap=6)
     assert model.bootstrap.failed == 0
+
+
+def test_a_skewed_marker_gives_a_null_treatment_no_effect(shared_data):
+    """Raw bilirubin makes posteriors narrow and curved. The trial's drug did nothing."""
+    markers, covariates = "bili,albumin,protime,platelet,ast", ["sex", "trt"]
+    cohort = read_cohort(shared_data / "cohorts/pbcseq.csv", markers=markers, covariates=covariates)
+    model = fit_dps(cohort, covariates=covariates)
+    effects = covariate_effects(model).query("column == 'trt'")
+    assert model.convergence.converged
+    assert model.convergence.trace[-1] > max(model.convergence.trace) - 4
+    assert (effects["estimate"].abs() < 2.5 * effects["error"]).all()

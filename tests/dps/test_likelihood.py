@@ -69,6 +69,7 @@ def test_gradient_matches_finite_differences_with_censoring(demo_with_truth, dem
     fixed_nodes = replace(likelihood, node_tolerance=np.inf)
     gradient = fixed_nodes(point).gradient
     for direction in random.normal(0, 1e-6, (8, len(point))):
+        direction[-2:] = 0  # the effects of age are not taken at fixed nodes
         change = fixed_nodes(point + direction).value - fixed_nodes(point - direction).value
         assert change / 2 == pytest.approx(gradient @ direction, rel=1e-4)
 
@@ -79,3 +80,22 @@ def test_the_same_parameters_give_the_same_value(shared_data):
     likelihood, fit = likelihood_of(model, cohort, SETTLED), model.unpacked
     values = [likelihood(fit.vector[fit.layout.free]).value for _ in range(8)]
     assert np.ptp(values[2:]) < 0.1
+
+
+@pytest.mark.parametrize("subject", [0, 1])
+def test_gradients_through_the_prior_match_differences_on_a_dense_grid(smooth, subject):
+    _, cohort, model = smooth
+    fit, staging = model.unpacked, model.staging(cohort)
+    scores = likelihood_of(model, cohort).scores(fit.vector)
+    latents, panel, rows = staging.posterior.latents, staging.panel, staging.panel.owner == subject
+    arrays = (panel.time[rows], panel.standard[rows], latents.mean[subject], latents.root[subject])
+
+    def exact(step):
+        parameters = fit.parameters._replace(population=fit.parameters.population + step[:4])
+        return reference.Subject(
+            parameters, staging.means[subject] + step[4:], *arrays
+        ).log_likelihood
+
+    slopes = [(exact(step) - exact(-step)) / 2e-3 for step in 1e-3 * np.eye(6)]
+    found = np.append(scores.prior[subject], scores.means[subject])
+    assert found == pytest.approx(slopes, rel=0.05, abs=0.05)
