@@ -40,11 +40,15 @@ def csv_bytes(table: "pd.DataFrame") -> bytes:
 
 def excel_bytes(sheets: Mapping[str, "pd.DataFrame"]) -> bytes:
     """A workbook with a sheet for each table."""
-    import pandas as pd
+    from xlsxwriter import Workbook
 
-    workbook = io.BytesIO()
-    as_text = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-    with pd.ExcelWriter(workbook, engine="xlsxwriter", engine_kwargs=as_text) as writer:
+    content = io.BytesIO()
+    with Workbook(content, {"in_memory": True, "nan_inf_to_errors": True}) as workbook:
         for name, table in sheets.items():
-            table.to_excel(writer, sheet_name=name, index=False)
-    return workbook.getvalue()
+            sheet = workbook.add_worksheet(name)
+            # Left to itself, the writer makes a formula of "{=...}" whatever its options say.
+            sheet.add_write_handler(str, type(sheet).write_string)
+            for place, (title, cells) in enumerate(table.items()):
+                values = cells.astype(object).where(cells.notna(), None).tolist()
+                sheet.write_column(0, place, [str(title), *values])
+    return content.getvalue()
