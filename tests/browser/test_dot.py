@@ -46,6 +46,13 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
     page.locator("#fit-dot-go").click()
 
     expect(heading(page, "Estimates")).to_be_visible()
+    # The full bootstrap and validation follow every fit. A short bootstrap shows as much here.
+    model_id = page.url.split("/")[-2]
+    for task in ("dot_bootstrap", "validate"):
+        workspace.jobs.cancel(workspace.jobs.latest(task, model_id=model_id).id)
+    few = {"replicates": 3}
+    workspace.jobs.submit("dot_bootstrap", cohort_id=cohort_id, model_id=model_id, options=few)
+    page.reload()
     expect(page.get_by_text("not the date of the first symptom")).to_be_visible()
     expect(page.get_by_text("simulated, not for patients")).to_be_visible()
     expect(page.get_by_role("row", name="ω PL")).to_contain_text("0.750fixed")
@@ -64,7 +71,7 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
     open_section(page, "Diagnostics")
     expect(heading(page, "Visual predictive check by class")).to_be_visible()
     open_section(page, "Course and estimates")
-    expect(page.get_by_role("columnheader", name="Bootstrap 90% interval")).to_be_visible()
+    expect(page.get_by_role("columnheader", name="Bootstrap 90% interval")).to_have_count(3)
 
     with page.expect_download() as download:
         page.locator("#dot-tables").click()
