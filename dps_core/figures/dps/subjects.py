@@ -15,7 +15,8 @@ from dps_core.figures.sections import Chart
 from dps_core.records import Floats, Ints
 
 _MAX_VALUES = 30_000
-_MAX_DOTS = 6000  # each is an element of the page, which a line's corners are not
+_MAX_DOTS = 20_000
+_DOT_LAYERS = 6  # dots within one shape do not darken each other
 _DOT_LENGTH = 0.012  # of the axis
 _RESIDUAL_BINS = 12
 NO_DIAGNOSIS = "No diagnosis"
@@ -35,11 +36,9 @@ def trajectories_chart(scored: Scored) -> Chart:
             used.add(group)
         alone = np.flatnonzero(np.bincount(rows)[rows] == 1)
         for group, own in _by_diagnoses(scored, known, alone, 0):
-            dashes = (x[own, None] + _DOT_LENGTH * np.ptp(ends) * np.array([-0.5, 0.5])).ravel()
-            dots = dashes, y[own].repeat(2), 2 * np.arange(len(own))
-            shapes.append(steps_shape(*dots, index, _pale(colours[group]), group, width=3.5))
+            shapes.append(_dots(x[own], y[own], ends, index, _pale(colours[group]), group))
             used.add(group)
-        traces.append(_unseen_points(x, y, rows, index))
+        traces.append(_unseen_points(x, y, rows, index, "value"))
     figure.add_traces(traces)
     figure.add_traces(
         [curve_trace(model, index, np.linspace(ends[0], ends[1], 160)) for index in panels]
@@ -95,7 +94,15 @@ def _by_diagnoses(scored: Scored, visits: Ints, starts: Ints, step: int) -> list
     return sorted(found, key=lambda each: -len(each[1]))
 
 
-def _unseen_points(x: Floats, y: Floats, rows: Ints, index: int) -> go.Scatter:
+def _dots(
+    x: Floats, y: Floats, ends: Floats, index: int, colour: str, group: str
+) -> dict[str, Any]:
+    """Short, thick dashes in one shape, since each marker would be an element of the page."""
+    dashes = (x[:, None] + _DOT_LENGTH * np.ptp(ends) * np.array([-0.5, 0.5])).ravel()
+    return steps_shape(dashes, y.repeat(2), 2 * np.arange(len(x)), index, colour, group, width=3.5)
+
+
+def _unseen_points(x: Floats, y: Floats, rows: Ints, index: int, what: str) -> go.Scatter:
     """They take the clicks, which shapes do not."""
     return go.Scatter(
         x=x.astype(np.float32),
@@ -104,7 +111,7 @@ def _unseen_points(x: Floats, y: Floats, rows: Ints, index: int) -> go.Scatter:
         mode="none",
         hoveron="points",
         showlegend=False,
-        hovertemplate="Score %{x:.1f}, value %{y:.4~g}<extra></extra>",
+        hovertemplate="Score %{x:.1f}, " + what + " %{y:.4~g}<extra></extra>",
         **in_panel(index),
     )
 
@@ -115,23 +122,21 @@ def residuals_chart(scored: Scored) -> Chart:
     drawn = np.isin(scored.rows, shown)
     units = [f"Residual, {'log ' * m.log}{m.unit}".rstrip(", ") for m in markers]
     figure = panel_figure([short_name(marker) for marker in markers], SCORE_TITLE, units)
+    ends, colour, shapes = reach(scored.scores[drawn]), theme.translucent(theme.BLUE, 0.25), []
     for index, residuals in enumerate(scored.residuals(slice(None)).T):
         known = np.isfinite(residuals)
-        dots = go.Scatter(
-            x=scored.scores[known & drawn].astype(np.float32),
-            y=residuals[known & drawn].astype(np.float32),
-            customdata=scored.rows[known & drawn].astype(np.int32),
-            mode="markers",
-            marker={"color": theme.translucent(theme.BLUE, 0.35), "size": 4},
-            name="Visits",
-            hovertemplate="Score %{x:.1f}, residual %{y:.3~g}<extra></extra>",
-        )
-        for trace in dots, _running_mean(scored.scores[known], residuals[known]):
-            trace.update(legendgroup=trace.name, showlegend=index == 0, **in_panel(index))
-            figure.add_trace(trace)
+        x, y, rows = (each[known & drawn] for each in (scored.scores, residuals, scored.rows))
+        shapes += [
+            _dots(x[layer::_DOT_LAYERS], y[layer::_DOT_LAYERS], ends, index, colour, "dots")
+            for layer in range(min(_DOT_LAYERS, len(x)))
+        ]
+        mean = _running_mean(scored.scores[known], residuals[known])
+        mean.update(legendgroup=mean.name, showlegend=index == 0, **in_panel(index))
+        figure.add_traces([_unseen_points(x, y, rows, index, "residual"), mean])
+    add_shapes(figure, shapes)
     figure.add_traces([highlight_trace(**in_panel(index)) for index in range(len(markers))])
     figure.update_yaxes(zeroline=True, zerolinecolor=theme.INK, zerolinewidth=1)
-    figure.update_layout(xaxis_range=padded(reach(scored.scores[drawn])))
+    figure.update_layout(xaxis_range=padded(ends))
     caption = (
         "Each value minus its curve. A mean that bends away from zero shows where a sigmoid does "
         "not suit the marker, or where it meets a floor or ceiling; a funnel suggests a log "
