@@ -1,4 +1,4 @@
-"""Forecasts from two visits, on each fixed split and on new ones: `python -m benchmarks.dps_accuracy`."""
+"""Forecasts from two visits, on fixed and new splits: `python -m benchmarks.dps_accuracy`."""
 
 import sys
 
@@ -37,7 +37,8 @@ def main(repeats: int = 20) -> None:
             error(peer, tables[2], tables[0]) for peer in split_tables(name, ("leaspy", "mixed"))
         )
         print(
-            f"{name}: error {ours:.4f}, Leaspy {leaspy:.4f}, mixed {mixed:.4f}; coverage {covered:.1%}"
+            f"{name}: error {ours:.4f}, Leaspy {leaspy:.4f}, mixed {mixed:.4f}; "
+            f"coverage {covered:.1%}"
         )
         whole = pd.concat(tables).sort_values(["subject", "age"])
         ours, covered, mixed = np.transpose(

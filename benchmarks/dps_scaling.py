@@ -41,7 +41,8 @@ def main() -> None:
     for small, large in [((700, 10), (7000, 10)), ((700, 4), (700, 40)), ((700, 10), (700, 100))]:
         before, after = fit_seconds(*small), fit_seconds(*large)
         print(
-            f"{small} to {large}: {before:.2f} s to {after:.2f} s, {after / before:.1f} times (target 12)"
+            f"{small} to {large}: {before:.2f} s to {after:.2f} s, "
+            f"{after / before:.1f} times (target 12)"
         )
 
 

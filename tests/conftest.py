@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -5,6 +8,14 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+
+
+def pytest_sessionstart(session):
+    """Before several workers start: else each would compile the kernels, and take every core."""
+    if session.config.getoption("numprocesses", None):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        command = [sys.executable, "-c", "from dps_core.cli import main; main()", "compile"]
+        subprocess.run(command, check=True)
 
 
 @pytest.fixture(scope="session")

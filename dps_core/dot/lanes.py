@@ -27,7 +27,8 @@ from dps_core.dot.parameters import (
 )
 from dps_core.dot.polynomial import polynomial_of
 from dps_core.dot.trajectory import ALPHA, BLC, DOT, KPL, PERSON, PL, RATE, SIGMA
-from dps_core.model.fastmath import exp, inline, kernel, log
+from dps_core.model.compiling import inline, kernel
+from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats
 
 LANES = 256

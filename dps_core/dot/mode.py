@@ -11,7 +11,8 @@ import numpy as np
 
 from dps_core.dot.lanes import CURVATURE, LANES, LOG_LIKELIHOOD, SLOPE, WEIGHT, Z, evaluate_around
 from dps_core.dot.parameters import ONSET_SD
-from dps_core.model.fastmath import inline, kernel, log
+from dps_core.model.compiling import inline, kernel
+from dps_core.model.fastmath import log
 from dps_core.records import Floats
 
 FRAME = (6, 3)

@@ -27,7 +27,8 @@ from dps_core.dot.mode import (
     shape_frame,
 )
 from dps_core.dot.trajectory import ALPHA, BLC, DOT, KPL, PERSON, PL, RATE, SIGMA
-from dps_core.model.fastmath import exp, inline, kernel
+from dps_core.model.compiling import inline, kernel
+from dps_core.model.fastmath import exp
 from dps_core.records import Floats, Ints
 
 NEGLIGIBLE = 25.0

@@ -14,7 +14,8 @@ from dps_core.dot.lanes import LANES, LOG_LIKELIHOOD, WEIGHT, evaluate, log_prio
 from dps_core.dot.mode import FRAME, find_mode, set_lanes, shape_frame
 from dps_core.dot.quadrature import log_class_priors
 from dps_core.dot.trajectory import PERSON
-from dps_core.model.fastmath import exp, kernel, log
+from dps_core.model.compiling import kernel
+from dps_core.model.fastmath import exp, log
 from dps_core.model.points import even_normals, heavy_tailed
 from dps_core.records import Floats, Ints
 

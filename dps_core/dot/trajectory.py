@@ -19,7 +19,8 @@ from collections.abc import Callable
 import numpy as np
 
 from dps_core.dot.polynomial import polynomial_of
-from dps_core.model.fastmath import exp, inline, kernel, log
+from dps_core.model.compiling import inline, kernel
+from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats, Ints
 
 ENTRY_CLOCK = 22.0

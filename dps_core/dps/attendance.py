@@ -14,8 +14,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from dps_core.dps.design import Panel
+from dps_core.model.compiling import in_place
 from dps_core.model.diagnosis import logistic
-from dps_core.model.fastmath import exp, in_place, log
+from dps_core.model.fastmath import exp, log
 from dps_core.model.optimiser import Evaluation, maximise
 from dps_core.records import Floats, Ints, Record
 

@@ -146,4 +146,4 @@ def _measure(truth: _Truth, scores: Floats, offsets: Floats, random: np.random.G
         + random.normal(0, truth.noise, len(scores))
     )
     rounded = (np.round(values / truth.step) * truth.step).round(3)
-    return rounded.clip(truth.marker.lower, truth.marker.upper) + 0.0  # no negative zero
+    return np.clip(rounded, 0, truth.marker.upper) + 0.0  # no negative zero

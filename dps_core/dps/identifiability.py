@@ -99,7 +99,7 @@ def run_off_finding(curves: Mapping[str, Curve], observed: tuple[float, float]) 
     )
 
 
-def step_refusal(curves: Mapping[str, Curve], observed: tuple[float, float]) -> str | None:
+def step_finding(curves: Mapping[str, Curve], observed: tuple[float, float]) -> str | None:
     names = [name for name, curve in curves.items() if is_step(curve, observed)]
     if not names:
         return None

@@ -21,7 +21,8 @@ import numpy as np
 
 from dps_core.dps.design import Series
 from dps_core.dps.warp import Warp, warped
-from dps_core.model.fastmath import exp, in_place, inline, log
+from dps_core.model.compiling import in_place, inline
+from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats
 
 LANES = 32
@@ -57,7 +58,7 @@ class Scratch(NamedTuple):
     def sized(cls, series: Series, markers: int) -> Self:
         longest = np.diff(series.begins).max(initial=1)
         most = np.diff(series.begins[series.of_subject]).max(initial=1)
-        shapes = [(LATENTS, LANES), *[LANES] * 3, (markers, longest, longest)]
+        shapes = [(LATENTS, LANES), *[(LANES,)] * 3, (markers, longest, longest)]
         return cls(*map(np.zeros, [*shapes, *[(most, LANES)] * 3, (markers, LANES)]))
 
 

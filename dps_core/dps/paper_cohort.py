@@ -9,7 +9,7 @@ import pandas as pd
 from dps_core.cohort.cohort import Cohort
 from dps_core.dps.calibration import Calibration, Calibrator
 from dps_core.dps.curves import Curve
-from dps_core.dps.identifiability import run_off_finding, step_refusal
+from dps_core.dps.identifiability import run_off_finding, step_finding
 from dps_core.dps.model import DpsModel
 from dps_core.dps.paper import PaperFit, Placement, fit_paper, place_subjects
 from dps_core.errors import InputError
@@ -71,18 +71,18 @@ class PaperCohort:
 
 
 def with_paper_findings(model: DpsModel, paper: PaperFit, has_prior: bool) -> DpsModel:
-    """`model`, saying what least squares drove to a limit. A step forbids staging."""
+    """`model`, saying what least squares drove to a limit."""
     curves = dict(zip(model.marker_names, model.curves, strict=True))
-    findings = [run_off_finding(curves, model.cohort.usual_scores), *model.findings]
+    usual = model.cohort.usual_scores
+    findings = [step_finding(curves, usual), run_off_finding(curves, usual), *model.findings]
     if unplaced := paper.subjects.unplaced.sum():
         findings.append(
             f"The paper's method cannot place {unplaced:,} of {model.cohort.subjects:,} subjects, "
             "whose values fix no score and rate. They are flagged in the exported scores."
         )
-    refusal = model.refusal or step_refusal(curves, model.cohort.usual_scores)
     return model.model_copy(
         update={
             "findings": tuple(filter(None, findings)),
-            "refusal": refusal or (None if has_prior else _NO_PRIOR),
+            "refusal": model.refusal or (None if has_prior else _NO_PRIOR),
         }
     )

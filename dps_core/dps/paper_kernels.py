@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from dps_core.model.fastmath import exp, in_place, inline, kernel
+from dps_core.model.compiling import in_place, inline, kernel
+from dps_core.model.fastmath import exp
 from dps_core.records import Floats, Ints
 
 _TOLERANCE = 1e-8  # stop when a step gains less than this share of the sum of squares

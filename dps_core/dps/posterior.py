@@ -23,7 +23,8 @@ from dps_core.dps.likelihood import (
     lines_at,
 )
 from dps_core.dps.quadrature import Placement, integrate, moving_scratch, settle, spread
-from dps_core.model.fastmath import exp, in_place
+from dps_core.model.compiling import in_place
+from dps_core.model.fastmath import exp
 from dps_core.model.points import heavy_tailed
 from dps_core.records import Floats
 

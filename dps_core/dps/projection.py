@@ -31,7 +31,7 @@ from dps_core.dps.likelihood import (
 )
 from dps_core.dps.posterior import BLOCKS, Draws
 from dps_core.dps.warp import unwarped, warped
-from dps_core.model.fastmath import in_place
+from dps_core.model.compiling import in_place
 from dps_core.model.points import even_normals
 from dps_core.records import Floats, Ints
 

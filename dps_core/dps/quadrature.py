@@ -14,7 +14,8 @@ import numpy as np
 
 from dps_core.dps.design import Series
 from dps_core.dps.likelihood import LANES, LATENTS, Parameters, Scratch, cholesky, evaluate
-from dps_core.model.fastmath import exp, in_place, log
+from dps_core.model.compiling import in_place
+from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats
 
 SETTLED = 2e-3

@@ -39,7 +39,8 @@ from dps_core.dps.likelihood import (
 )
 from dps_core.dps.quadrature import Placement, integrate, moving_scratch, settle
 from dps_core.dps.warp import ramp, ramp_area, warp_slope
-from dps_core.model.fastmath import exp, in_place, log
+from dps_core.model.compiling import in_place
+from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats, Ints
 
 

@@ -8,7 +8,7 @@ The slope of h is 1 below the first of four evenly spaced knots, changes linearl
 import math
 from typing import NamedTuple
 
-from dps_core.model.fastmath import inline
+from dps_core.model.compiling import inline
 
 
 class Warp(NamedTuple):

@@ -7,16 +7,10 @@ Both are good to about 1e-13, relative, and neither treats NaN or infinity.
 import math
 from typing import Any
 
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-# Sums may be reordered and fused, but NaN stays NaN, so that a wild step is seen and refused.
-_FAST = {"reassoc", "contract", "arcp", "nsz"}
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST)
-"""Serial and cached: a forked job dies after a parallel kernel, and must never compile."""
-in_place = njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST, _nrt=False)
-"""A kernel that allocates nothing, and so need not count references to each view it takes."""
-inline = njit(error_model="numpy", fastmath=_FAST, forceinline=True)
+from dps_core.model.compiling import inline
 
 _LN2 = math.log(2)
 _MANTISSA_BITS = 52

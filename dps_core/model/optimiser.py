@@ -69,7 +69,7 @@ def maximise(
     for iteration in range(1, max_iterations + 1):
         trace.append(here.value)
         matrix = _updated(_damped(here.information()) if curvature is None else curvature, secants)
-        step = np.linalg.solve(matrix, here.gradient)
+        step = _solve(matrix, here.gradient)
         gain = 0.5 * float(here.gradient @ step)
         stalled = iteration > _PATIENCE and max(trace) < max(trace[:-_PATIENCE]) + tolerance
         first_gain, least_gain = max(first_gain, gain), min(least_gain, gain)
@@ -102,6 +102,10 @@ def observed_information(objective: Objective, point: Floats, step: float = 1e-4
     return (matrix + matrix.T) / 2
 
 
+def _solve(matrix: Floats, gradient: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(matrix, gradient), dtype=float)
+
+
 def _damped(information: Floats) -> Floats:
     # The outer product is singular where parameters outnumber subjects.
     return information + np.diag(1e-4 * np.diag(information) + 1e-6)
@@ -111,7 +115,7 @@ def _within(radius: float, step: Floats, matrix: Floats, gradient: Floats) -> Fl
     damping = 0.0
     while (excess := np.abs(step).max() / radius) > 1:
         damping = max(3 * damping, 0.3 * (excess - 1) * (gradient @ step) / (step @ step), 0.5)
-        step = np.linalg.solve(matrix + damping * np.eye(len(step)), gradient)
+        step = _solve(matrix + damping * np.eye(len(step)), gradient)
     return step
 
 

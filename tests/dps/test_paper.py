@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import curve_fit
 
-from dps_core import InputError, fit_dps, read_cohort, simulate_dps_cohort
+from dps_core import fit_dps, read_cohort, simulate_dps_cohort
 from dps_core.dps.curves import Curve
 from dps_core.dps.demo import TRUTHS
 from dps_core.dps.paper import degrees_of_freedom, fit_paper, fit_sigmoid, place_subjects
@@ -116,11 +116,14 @@ def with_marker(extra):
     return read_cohort(table.assign(subject=subjects, age=AGES, odd=extra))
 
 
-def test_a_curve_that_collapses_into_a_step_forbids_staging():
+def test_a_curve_that_collapses_into_a_step_is_named_and_its_bands_still_cover():
     cohort = with_marker(3.0 * (TRUE_SCORES > 0) + np.random.default_rng(0).normal(size=len(AGES)))
     model = fit_dps(cohort, method="paper")
-    with pytest.raises(InputError, match="collapsed into a step for odd\\."):
-        model.stage(cohort)
+    assert "collapsed into a step for odd." in model.findings[0]
+    early = cohort.visits.groupby("subject").cumcount() < 2
+    later = cohort.where(~early).visits
+    forecast = model.forecast(cohort.where(early), later[["subject", "age"]])
+    assert 0.85 < later["odd"].between(forecast["odd_low"], forecast["odd_high"]).mean() < 0.96
 
 
 def test_a_plateau_that_runs_off_is_named_and_forecasts_stay_near_the_truth():

@@ -80,8 +80,9 @@ def use_in_pages(model, cohort):
     for count in np.unique([1, len(visits)]):
         outlook = Outlook.of(model, visits.head(count), 5, in_study=False)
         assessment = Assessment(outlook, next(iter(threshold_choices(model))), None)
-        for view in (results.summary, *results.VIEWS.values()):
-            view(assessment)
+        results.summary(assessment)
+        for view in results.VIEWS.values():
+            view(assessment, 0)
     preview(model, dps_core.TrialDesign())
 
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from dps_core.model.fastmath import kernel
+from dps_core.model.compiling import kernel
 from dps_core.records import Floats, Ints
 
 FIXED = 3

@@ -1,0 +1,35 @@
+"""How kernels are compiled. Serial and cached: a forked job dies after a parallel kernel."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+# Sums may be reordered and fused, but NaN stays NaN, so that a wild step is seen and refused.
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+}
+inline = njit(forceinline=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    # numba renews a cached kernel only when its own file changes, not one that it calls into. It
+    # names the cache after the function, so the name carries a hash of those files too.
+    function.__qualname__ += f"_{_sources_hash(Path(function.__code__.co_filename).parent)}"
+    return njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
+
+
+def in_place(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so need not count references to each view it takes."""
+    return kernel(function, _nrt=False)
+
+
+@cache
+def _sources_hash(folder: Path) -> str:
+    shared = [Path(__file__), Path(__file__).with_name("fastmath.py")]
+    sources = b"".join(path.read_bytes() for path in [*shared, *sorted(folder.glob("*.py"))])
+    return hashlib.sha256(sources).hexdigest()[:10]
