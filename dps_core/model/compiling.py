@@ -4,9 +4,11 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, but NaN stays NaN, so that a wild step is seen and refused.
 _OPTIONS: dict[str, Any] = {
@@ -16,14 +18,14 @@ _OPTIONS: dict[str, Any] = {
 inline = njit(forceinline=True, **_OPTIONS)
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Function, **options: Any) -> Function:
     # numba renews a cached kernel only when its own file changes, not one that it calls into. It
     # names the cache after the function, so the name carries a hash of those files too.
     function.__qualname__ += f"_{_sources_hash(Path(function.__code__.co_filename).parent)}"
-    return njit(cache=True, nogil=True, **_OPTIONS, **options)(function)
+    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS, **options)(function))
 
 
-def in_place(function: Callable[..., Any]) -> Any:
+def in_place(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to each view it takes."""
     return kernel(function, _nrt=False)
 
