@@ -18,3 +18,6 @@ timeout = 120
 graceful_timeout = 8
 
 control_socket_disable = True
+
+# At the default of 2 s, a connection is often closed just as a page's next request is sent on it.
+keepalive = 75

@@ -1,5 +1,7 @@
 """The `dps` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -22,6 +24,9 @@ for _name in _COMMANDS:
 
 
 def main() -> None:
+    # Loading the libraries makes many objects and no garbage. Do not keep searching them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="dps")
     except (InputError, OSError) as error:

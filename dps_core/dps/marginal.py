@@ -19,7 +19,10 @@ from dps_core.progress import Progress, silent
 from dps_core.records import Floats
 
 TOLERANCE = 0.02
-"""Of log-likelihood, for each hundred parameters: on average 2% of a standard error each."""
+"""Of log-likelihood, for each hundred parameters: on average 2% of a standard error each.
+
+It also grows with each thousand subjects, as the quadrature's own error does.
+"""
 
 _CAUTION = 0.01  # the share of the marker-by-marker curvature that a joint step keeps
 
@@ -165,7 +168,7 @@ def climb(
     return maximise(
         likelihood,
         start,
-        tolerance=tolerance * max(1, len(start) / 100),
+        tolerance=tolerance * max(1, len(start) / 100) * max(1, subjects / 1000),
         blur=1 + subjects / 200,
         learn_below=0.4 * subjects,
         max_iterations=300,

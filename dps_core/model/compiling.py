@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,11 +20,21 @@ _OPTIONS: dict[str, Any] = {
 inline = njit(forceinline=True, **_OPTIONS)
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing all of numba's compiler, and scipy with it."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def kernel(function: Function, **options: Any) -> Function:
     # numba renews a cached kernel only when its own file changes, not one that it calls into. It
     # names the cache after the function, so the name carries a hash of those files too.
     function.__qualname__ += f"_{_sources_hash(Path(function.__code__.co_filename).parent)}"
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS, **options)(function))
+    compiled: Any = njit(nogil=True, **_OPTIONS, **options)(function)
+    compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
 
 
 def in_place(function: Function) -> Function:
