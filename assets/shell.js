@@ -23,22 +23,6 @@ document.addEventListener("click", async (event) => {
   location.assign(dps.href("sign-in"));
 });
 
-// Plotly is slow to start, so it does so while the user reads, and not when a figure is wanted.
-function loadPlotly() {
-  const src = window._dashPlotlyJSURL;
-  if (!src || document.querySelector(`script[src="${src}"]`)) return;
-  // A graph waits for whatever is here, until the script puts the library in its place.
-  window.Plotly = new Promise((onload) => {
-    const onerror = () => delete window.Plotly;
-    document.body.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
-  });
-}
-const firstPage = setInterval(() => {
-  if (!document.querySelector("#content h1")) return;
-  clearInterval(firstPage);
-  setTimeout(loadPlotly, 800);
-}, 200);
-
 // Dash shows nothing when a request fails, so an ended session or a stopped server would look frozen.
 new PerformanceObserver((list) => {
   for (const { name, responseStatus } of list.getEntries()) {

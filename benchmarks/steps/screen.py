@@ -1,4 +1,4 @@
-"""A page in Chromium whose steps are timed, from the click to the last change that is painted."""
+"""A page in Chromium whose steps are timed, from the click until what is in sight is painted."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 from playwright.sync_api import BrowserContext
 
-from benchmarks.steps.sheet import MAX_PAGE_BYTES, SILENT_SECONDS, Sheet
+from benchmarks.steps.sheet import MAX_PAGE_BYTES, MAX_PAGE_SECONDS, SILENT_SECONDS, Sheet
 
 _PATIENCE_MS = 60_000
 
@@ -43,15 +43,16 @@ class Screen:
             yield
             self.page.wait_for_function("() => watch.complete()", polling=100)
             found = self.page.evaluate("watch.result()")
+            seconds = found["whole" if download else "seconds"]
             faults, self._errors[:] = [*found["faults"], *self._errors], []
             if found["sent"] > MAX_PAGE_BYTES and not download:
                 faults.append("too large")
-            if found["seconds"] > SILENT_SECONDS and not found["showedProgress"]:
+            if seconds > SILENT_SECONDS and not found["showedProgress"]:
                 faults.append("no progress shown")
-            cpu = (*self._cpu_seconds() - cpu_before,)
-            self._sheet.add(
-                name, found["seconds"], budget, sent=found["sent"], cpu=cpu, faults=(*faults,)
-            )
+            if budget and found["whole"] > MAX_PAGE_SECONDS:
+                faults.append("the whole page is too slow")
+            details = (found["whole"], found["sent"] / 1e6, *self._cpu_seconds() - cpu_before)
+            self._sheet.add(name, seconds, budget, details=details, faults=(*faults,))
             if self._screenshots and not download:
                 file = self._screenshots / f"{'-'.join(re.findall(r'[a-z0-9]+', name.lower()))}.png"
                 self.page.screenshot(path=file, full_page=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 MAX_PAGE_BYTES = 5_000_000
+MAX_PAGE_SECONDS = 5.0  # with its parts that are out of sight
 SILENT_SECONDS = 1.0  # anything longer must show progress
 
 
@@ -16,8 +17,8 @@ class Sheet:
 
     def begin(self, part: str) -> None:
         self._part = part
-        cpu = "  CPU: page server" * part.endswith("browser")
-        print(f"\n{part}\n  {'':<44}{'seconds':>8}{'budget':>8}{'MB':>7}{cpu}", flush=True)
+        details = "  whole     MB  CPU: page, server" * part.endswith("browser")
+        print(f"\n{part}\n  {'':<44}{'seconds':>8}{'budget':>8}{details}", flush=True)
 
     def add(
         self,
@@ -25,15 +26,13 @@ class Sheet:
         seconds: float,
         budget: float | None = None,
         *,
-        sent: int | None = None,
-        cpu: tuple[float, ...] = (),
+        details: tuple[float, ...] = (),
         faults: tuple[str, ...] = (),
     ) -> None:
         faults += ("too slow",) * (budget is not None and seconds > budget)
         allowed = "" if budget is None else f"{budget:g}"
-        size = "" if sent is None else f"{sent / 1e6:.2f}"
-        used = "".join(f"{each:>7.2f}" for each in cpu)
-        self._print(f"{step:<44}{seconds:>8.2f}{allowed:>8}{size:>7}{used:>18}", faults)
+        rest = "".join(f"{each:>7.2f}" for each in details)
+        self._print(f"{step:<44}{seconds:>8.2f}{allowed:>8}{rest}", faults)
 
     @contextmanager
     def timing(self, step: str, budget: float | None = None) -> Iterator[None]:

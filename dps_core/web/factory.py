@@ -73,6 +73,7 @@ def _dash_app(server: Flask, settings: Settings) -> Dash:
         use_pages=True,
         pages_folder=str(_ROOT / "pages"),
         assets_folder=str(_ROOT / "assets"),
+        assets_ignore="natives.js",  # the template loads it, before Dash's own scripts
         index_string=(Path(__file__).parent / "templates" / "index.html")
         .read_text()
         .replace("{%prefix%}", settings.path_prefix),
