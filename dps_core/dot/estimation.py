@@ -55,9 +55,14 @@ def estimate(
         _climb(each, portion(progress, start, start + 0.2))
         for each, start in ((freed, 0.6), (plateau, 0.8))
     ]
-    rival = min(tries, key=lambda each: (not each.converged, each.ofv))
-    wins = rival.ofv < best.ofv - (0 if asked else OFV_THRESHOLD)
-    return rival if (wins and rival.converged) or not best.converged else best
+    rival = min(tries, key=_handicapped)
+    wins = _handicapped(rival) < _handicapped(best) - (0 if asked else OFV_THRESHOLD)
+    return rival if wins else best
+
+
+def _handicapped(maximum: Maximum) -> float:
+    """A fit that converged is preferred, unless one that did not shows it to be far off the top."""
+    return maximum.ofv + 10 * OFV_THRESHOLD * (not maximum.converged)
 
 
 def _climb(likelihood: Likelihood, progress: Progress) -> Maximum:

@@ -23,7 +23,7 @@ PENALTY_SD = 3.0
 """In units of a large step of each link."""
 
 _ORDER_STIFFNESS = 400.0
-_LEAST_BLUR, _BLUR_A_PATIENT = 0.2, 5e-4
+_LEAST_BLUR, _BLUR_A_PATIENT, _USUAL_SCORES = 0.2, 5e-4, 6
 
 
 def rule_for(population: Population) -> Rule:
@@ -96,6 +96,12 @@ class Likelihood:
         bounds = np.append(0, np.cumsum(counts[kept]))
         return histories.scores[np.repeat(kept, counts)], bounds, self.terms[kept], weights[kept]
 
+    @property
+    def _blur(self) -> float:
+        """The quadrature's error. A long history makes a patient's posterior harder to follow."""
+        lengths = np.maximum(np.diff(self.study.histories.bounds) / _USUAL_SCORES, 1)
+        return max(_LEAST_BLUR, _BLUR_A_PATIENT * float(lengths @ lengths))
+
     def links(self, point: Floats) -> Floats:
         links = self.population.links
         links[self.free] = point * self.units
@@ -154,7 +160,7 @@ class Likelihood:
             self.start,
             curvature=curvature,
             tolerance=tolerance,
-            blur=max(_LEAST_BLUR, _BLUR_A_PATIENT * len(self.terms)),
+            blur=self._blur,
             max_iterations=max_iterations,
             progress=progress,
         )

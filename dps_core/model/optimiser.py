@@ -19,7 +19,7 @@ GAIN_TOLERANCE = 1e-4
 """Stop when a full step is predicted to gain less log-likelihood than this."""
 
 _MEMORY = 25
-_MAX_STEP = 1.0
+_MIN_STEP, _MAX_STEP = 1e-6, 1.0
 _MAX_TRIALS = 8
 _PATIENCE = 6
 
@@ -68,8 +68,12 @@ def maximise(
     radius, first_gain, least_gain = _MAX_STEP, 0.0, np.inf
     for iteration in range(1, max_iterations + 1):
         trace.append(here.value)
-        matrix = _updated(_damped(here.information()) if curvature is None else curvature, secants)
+        guess = _damped(here.information()) if curvature is None else curvature
+        matrix = _updated(guess, secants)
         step = _solve(matrix, here.gradient)
+        if not here.gradient @ step > 0:  # rounding in the updates has cost it its definiteness
+            secants.clear()
+            matrix, step = guess, _solve(guess, here.gradient)
         gain = 0.5 * float(here.gradient @ step)
         stalled = iteration > _PATIENCE and max(trace) < max(trace[:-_PATIENCE]) + tolerance
         first_gain, least_gain = max(first_gain, gain), min(least_gain, gain)
@@ -89,6 +93,8 @@ def maximise(
             there.undo()
             radius = 0.4 * np.abs(step).max()
         else:
+            radius = 0.0
+        if radius < _MIN_STEP:  # the value and the gradient disagree, so it would only creep
             return Optimum(point, here.value, matrix, least_gain < blur, tuple(trace))
         point, here, radius = point + step, there, min(2.5 * radius, _MAX_STEP)
     return Optimum(point, here.value, matrix, False, tuple(trace))

@@ -6,11 +6,12 @@ import pytest
 
 from dps_core.cohort.cohort import Marker
 from dps_core.cohort.read import read_cohort
-from dps_core.dot import search
+from dps_core.dot import estimation, search
 from dps_core.dot.covariates import effects_of
 from dps_core.dot.estimates import ESTIMATED, FIXED, NOT_IDENTIFIED, estimates
 from dps_core.dot.estimation import estimate, likelihood_at
 from dps_core.dot.fit import bootstrap_dot, fit_dot, study_of
+from dps_core.dot.likelihood import Maximum
 from dps_core.dot.parameters import TARGETS
 from dps_core.dot.plan import Plan
 from dps_core.dot.published import PUBLISHED
@@ -184,3 +185,17 @@ def test_the_commands_simulate_fit_report_stage_and_forecast(dps, tmp_path):
     assert pd.read_csv(out).eval("CDRSB_low <= CDRSB <= CDRSB_high").all()
     code, message = dps("fit", cohort, "-o", file, "--model", "dot", "--fix", "placebo")
     assert (code, "NAME=VALUE" in message) == (2, True)
+
+
+@pytest.mark.parametrize(("lead", "converged"), [(30, True), (1000, False)])
+def test_a_fit_is_not_called_converged_beside_a_far_better_one(
+    model, cohort, monkeypatch, lead, converged
+):
+    likelihood = likelihood_at(study_of(model, cohort), model.population, model.uncertainty)
+    usual = Maximum(likelihood, -2000.0, np.eye(1), converged=True, trace=())
+    stalled = replace(usual, log_likelihood=-2000 + lead / 2, converged=False)
+    climbs = iter([usual, stalled, stalled])
+    monkeypatch.setattr(estimation, "_climb", lambda *_: next(climbs))
+    monkeypatch.setattr(estimation, "promised_fall", lambda _: lead)
+    options, study, effects, _ = Plan.of(cohort, {})
+    assert estimate(study, effects, options, silent).converged == converged

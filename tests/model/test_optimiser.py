@@ -52,3 +52,16 @@ def test_it_steps_back_from_where_the_objective_is_undefined():
 def test_observed_information_is_the_hessian():
     objective, top, matrix = quadratic(0)
     np.testing.assert_allclose(observed_information(objective, top), matrix, atol=1e-6)
+
+
+def test_a_gradient_that_the_value_belies_ends_the_climb_unconverged():
+    points = []
+
+    def cliff(point):
+        points.append(point)
+        return Evaluation(-10.0 * (point[0] > 0.3), np.array([1.0]), lambda: np.eye(1))
+
+    found = maximise(cliff, np.zeros(1))
+    assert not found.converged
+    assert found.parameters[0] == pytest.approx(0.3, abs=1e-4)
+    assert len(points) < 60
