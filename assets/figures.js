@@ -27,8 +27,9 @@
   }
 
   function turn(graph) {
-    if (graph.data) return;
     return new Promise((start) => {
+      // The text around a figure, and the sign of progress, are painted before it is redrawn.
+      if (graph.data) return requestAnimationFrame(() => setTimeout(start));
       waiting.set(graph, start);
       sight.observe(graph);
       releaseNextSoon();

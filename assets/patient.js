@@ -6,11 +6,7 @@ window.dash_clientside.patient = {
 
   blank: () => "",
 
-  // Drawing is most of an edit's cost, so the summary is painted first.
-  async drawAfterText(figure) {
-    await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
-    return [figure, { height: figure.layout.height }];
-  },
+  draw: (figure) => [figure, { height: figure.layout.height }],
 
   print(clicks) {
     if (clicks) window.print();

@@ -289,7 +289,7 @@ clientside_callback(
     prevent_initial_call=True,
 )
 clientside_callback(
-    ClientsideFunction("patient", "drawAfterText"),
+    ClientsideFunction("patient", "draw"),
     Output("patient-projections", "figure"),
     Output("patient-projections", "style"),
     Input("patient-drawing", "data"),

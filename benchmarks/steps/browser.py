@@ -47,7 +47,8 @@ def run(case: Case, sheet: Sheet, screenshots: Path | None) -> None:
         tour.add_cohort()
         tour.fit()
         tour.follow_ups(sheet)
-        for part in (tour.results, tour.patient, tour.trial, tour.library):
+        staging = (tour.patient, tour.trial) if tour.model.can_stage else ()
+        for part in (tour.results, *staging, tour.library):
             with sheet.catching(f"The remaining steps of the {part.__name__}"):
                 part()
         new_screen().load("Results, with an empty cache", tour.results_page, 5)

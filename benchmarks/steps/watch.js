@@ -4,7 +4,7 @@
 (() => {
   const QUIET_MS = 500; // with no change and no request, the page is taken to be complete
   const PROGRESS = "progress, .mantine-Loader-root, .dash-spinner, [data-loading], ._dash-loading";
-  const ARRIVING = "#_pages_content[data-dash-is-loading=true]";
+  const ARRIVING = "#content [data-dash-is-loading=true], .dash-graph--pending";
   const FAULTS = ".mantine-Alert-root[style*=red], .mantine-Notification-root[style*=red], .job [role=alert]";
   const PARTS = ".dash-graph, .card";
   const step = { began: 0, seen: 0, changed: 0, shown: false, armed: false };
@@ -19,6 +19,7 @@
   const painted = new MessageChannel(); // a message sent from a frame arrives after its paint
   painted.port1.onmessage = () => {
     step.changed = performance.now();
+    step.shown ||= Boolean(document.querySelector(".dash-graph--pending")); // no timer runs in a drawing
     if (dirtyInSight) step.seen = step.changed;
     dirty = dirtyInSight = false;
   };

@@ -16,7 +16,8 @@ from dps_core.model.base import ProgressionModel
 from dps_core.model.evidence import Validation
 from dps_core.model.provenance import SIMULATED_LABEL
 
-_MAX_STAGED = 250
+_FEWEST_STAGED, _MOST_STAGED = 60, 250
+_STAGED_VALUES = 12_000  # staging takes time in proportion to them
 
 
 def compare(
@@ -78,11 +79,18 @@ def _errors(first: ProgressionModel, second: ProgressionModel) -> Block:
     return Table("Forecasts", pd.DataFrame(rows), caption)
 
 
+def _sample_size(first: ProgressionModel, second: ProgressionModel, cohort: Cohort) -> int:
+    visits = len(cohort.visits) / cohort.visits["subject"].nunique()
+    values = visits * max(len(first.markers), len(second.markers))
+    return int(np.clip(_STAGED_VALUES / values, _FEWEST_STAGED, _MOST_STAGED))
+
+
 def _first_scores(
     first: ProgressionModel, second: ProgressionModel, cohort: Cohort
 ) -> pd.DataFrame:
     everyone = cohort.visits["subject"].drop_duplicates()
-    sample = everyone.sample(min(len(everyone), _MAX_STAGED), random_state=0)
+    count = _sample_size(first, second, cohort)
+    sample = everyone.sample(min(len(everyone), count), random_state=0)
     staged = cohort.where(cohort.visits["subject"].isin(sample))
     scores = pd.DataFrame(
         {
@@ -112,7 +120,7 @@ def _agreement(
         yaxis_title=f"B: {second.score_label}",
     )
     ranks, everyone = scores.rank(), cohort.visits["subject"].nunique()
-    who = "A random sample of " if everyone > _MAX_STAGED else ""
+    who = "A random sample of " if everyone > _sample_size(first, second, cohort) else ""
     caption = (
         f"{who}{len(scores):,} of the {everyone:,} subjects of {cohort.name}, at their first "
         "visits, as each model stages them. Rank correlation: "

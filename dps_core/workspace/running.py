@@ -22,7 +22,7 @@ FOLLOW_UP_MAX_SUBJECTS = 5000
 
 
 class RunningJob:
-    """A task ends with one of `add_model`, `amend_model`, `save_reading` and `save_result`.
+    """A task ends with `add_model`, `amend_model` or one of the `save_` methods.
 
     Each stores its outcome and marks the job done in one step, or does neither.
     """
@@ -76,6 +76,12 @@ class RunningJob:
         """Set these fields of the job's model, and keep what other jobs have set meanwhile."""
         with self.finishing():
             self.workspace.models.amend(self.model_id, **fields)
+
+    def save_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        """Keep these among the results of the job's model."""
+        with self.finishing():
+            for name, table in tables.items():
+                self.workspace.results.save(self.model_id, name, table)
 
     def save_reading(self, reading: Reading) -> None:
         with self.workspace.cohorts.saving(self.cohort_id, reading, self.finishing) as saved_id:

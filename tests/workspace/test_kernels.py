@@ -64,6 +64,7 @@ def run_every_task(database):
         run("bootstrap", {"replicates": 20}, **scores)
     cohort_id = workspace.cohorts.add(dps_core.simulate_dot_cohort(80, seed=1), "Onsets")
     onsets = run("fit_dot", {}, cohort_id=cohort_id)
+    run("dot_check", {}, **onsets)
     run("dot_classes", {}, **onsets)
     run("dot_bootstrap", {"replicates": 20}, **onsets)
     for ids in (scores, onsets):

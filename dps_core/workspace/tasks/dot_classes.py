@@ -10,7 +10,4 @@ LOW_PRIORITY = True
 
 
 def run(job: RunningJob) -> None:
-    tables = Analysis(onset_model(job.model()), job.cohort()).tables(REFITS, job.progress)
-    with job.finishing():
-        for name, table in tables.items():
-            job.workspace.results.save(job.model_id, name, table)
+    job.save_tables(Analysis(onset_model(job.model()), job.cohort()).tables(REFITS, job.progress))
