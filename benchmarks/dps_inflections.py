@@ -11,6 +11,7 @@ import pandas as pd
 
 from dps_core import fit_dps
 from dps_core.dps.demo import TRUTHS, simulate_with_truth
+from dps_core.dps.ordering import Ordering
 
 
 def one_cohort(seed: int) -> pd.DataFrame:
@@ -19,8 +20,8 @@ def one_cohort(seed: int) -> pd.DataFrame:
     # A fitted score is a posterior mean, so it is the truth that is regressed on it.
     slope, origin = np.polyfit(model.score_visits(cohort)["score"], truth["score"], 1)
     true = (np.array([each.curve.c for each in TRUTHS]) - origin) / slope
-    points = [[curve.c for curve in curves] for curves in model.bootstrap.replicates]
-    low, high = np.quantile(points, [0.05, 0.95], axis=0)
+    shown = Ordering.by_inflection(model).intervals().loc[model.marker_names]
+    low, high = shown[["low", "high"]].to_numpy().T
     lowest, highest = model.cohort.usual_scores
     return pd.DataFrame(
         {

@@ -184,6 +184,7 @@ def search(text: str | None, cohort_id: str) -> tuple[Any, Any]:
 @callback(
     Input({"explore_file": ALL}, "n_clicks"),
     State("explore-cohort", "data"),
+    running=[(Output({"explore_file": "tidy"}, "loading"), True, False)],
     prevent_initial_call=True,
 )
 def download(clicks: list[int | None], cohort_id: str) -> None:

@@ -15,6 +15,7 @@ from dps_core.dps.estimates import calibrated_curves
 from dps_core.dps.marginal import MarginalLikelihood, climb
 from dps_core.dps.model import Bootstrap, DpsModel
 from dps_core.dps.paper_cohort import PaperCohort
+from dps_core.dps.posterior import posterior
 from dps_core.dps.staging import scores_at
 from dps_core.errors import InputError
 from dps_core.model.provenance import data_hash
@@ -78,6 +79,7 @@ def _marginal_refit(model: DpsModel, panel: Panel, calibrator: Calibrator) -> Re
     layout = model.unpacked.layout
     whole, start = MarginalLikelihood.of(layout, panel), model.unpacked.vector[layout.free]
     whole(start)  # places the nodes, from which each replicate starts
+    reference = np.unique(panel.owner[calibrator.reference])
 
     def refit(counts: Ints) -> tuple[Curve, ...] | None:
         likelihood = whole.reweighted(counts.astype(float))
@@ -86,6 +88,13 @@ def _marginal_refit(model: DpsModel, panel: Panel, calibrator: Calibrator) -> Re
             return None
         vector, lines = likelihood.whole(top.parameters), np.zeros((len(counts), 2))
         lines[likelihood.subjects] = likelihood.scores(vector).lines
+        # The quadrature's means are too far out on a plateau, where the reference group lies. So
+        # that group is placed as the fit placed it, or each replicate would get a larger unit.
+        chosen = reference[counts[reference] > 0]
+        visits = np.flatnonzero(np.isin(panel.owner, chosen))
+        series = panel.series(visits, np.searchsorted(chosen, panel.owner[visits]))
+        means = layout.means(vector, panel.features[chosen])
+        lines[chosen] = posterior(series, means, layout.for_kernel(vector)).lines[:, :2]
         calibration = calibrator(scores_at(lines[panel.owner], panel.time), lines[:, 1], counts)
         return calibrated_curves(layout, vector, calibration)
 

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from benchmarks.varied import varied_cohort
 from dps_core import InputError, bootstrap_dps, fit_dps, read_cohort
+from dps_core.dps.bootstrap import _marginal_refit
+from dps_core.dps.calibration import Calibrator
 from dps_core.dps.demo import simulate_with_truth
 from dps_core.dps.effects import covariate_effects, curve_errors, rate_trend
 from dps_core.dps.subjects import subject_lines
@@ -203,3 +205,13 @@ def test_a_skewed_marker_gives_a_null_treatment_no_effect(shared_data):
     assert model.convergence.converged
     assert model.convergence.trace[-1] > max(model.convergence.trace) - 4
     assert (effects["estimate"].abs() < 2.5 * effects["error"]).all()
+
+
+def test_a_replicate_that_draws_everyone_once_is_the_fit(demo_with_truth, demo_model):
+    cohort = demo_with_truth[0]
+    panel = demo_model.estimates.design.panel(cohort)
+    refit = _marginal_refit(demo_model, panel, Calibrator(cohort, panel.owner))
+    curves = refit(np.ones(len(panel.subjects), dtype=int))
+    assert [each.c for each in curves] == pytest.approx(
+        [each.c for each in demo_model.curves], rel=0.02, abs=0.04
+    )
