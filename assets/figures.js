@@ -41,9 +41,12 @@
     library.react = async (graph, figure) => {
       if (!graph.data) graph.style.minHeight = `${figure.layout?.height ?? 0}px`; // keeps its place
       await turn(graph);
+      releaseNextSoon();
+      // If the user has left meanwhile, Dash must not go on to the next figure in its queue.
+      if (!graph.isConnected) return new Promise(() => {});
       drawing++;
       try {
-        return graph.isConnected ? await react(graph, figure) : graph;
+        return await react(graph, figure);
       } finally {
         graph.style.minHeight = "";
         drawing--;

@@ -22,6 +22,7 @@ _MEMORY = 25
 _MIN_STEP, _MAX_STEP = 1e-6, 1.0
 _MAX_TRIALS = 8
 _PATIENCE = 6
+_BLURS_WHEN_STUCK = 4  # where no step at all gains, what the gradient promises is its own error
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def maximise(
         else:
             radius = 0.0
         if radius < _MIN_STEP:  # the value and the gradient disagree, so it would only creep
-            return Optimum(point, here.value, matrix, least_gain < blur, tuple(trace))
+            converged = least_gain < _BLURS_WHEN_STUCK * blur
+            return Optimum(point, here.value, matrix, converged, tuple(trace))
         point, here, radius = point + step, there, min(2.5 * radius, _MAX_STEP)
     return Optimum(point, here.value, matrix, False, tuple(trace))
 

@@ -58,7 +58,8 @@ def library_dialog() -> html.Div:
     ]
     body = [
         dmc.Text(id="library-consequence", size="sm"),
-        dmc.TextInput(id="library-name", label="Name", **{"data-autofocus": True}),
+        # With `debounce`, Enter sends the text itself, and so cannot overtake it.
+        dmc.TextInput(id="library-name", label="Name", debounce=True, **{"data-autofocus": True}),
         error_slot("library-error"),
         dmc.Group(buttons, justify="flex-end"),
     ]

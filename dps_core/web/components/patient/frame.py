@@ -74,6 +74,7 @@ def _visits(entry: ModelEntry, model: ProgressionModel, sheet: Sheet, notice: An
     subject = [
         dmc.TextInput(
             id="patient-subject",
+            debounce=True,
             label="Or start from a cohort subject's ID",
             size="xs",
             flex=1,
