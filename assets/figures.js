@@ -2,10 +2,11 @@
 
 (() => {
   const PAUSE_MS = 150; // before each figure out of sight, to let the page paint and take input
-  const waiting = new Map(); // of a figure that is out of sight, the start of its first drawing
+  const waiting = new Map(); // of each figure, the start of its drawing
   let drawing = 0;
   let timer;
 
+  // It reports after a paint, so the text around a figure and the sign of progress come first.
   const sight = new IntersectionObserver((entries) => {
     for (const { target, isIntersecting } of entries) if (isIntersecting) release(target);
   });
@@ -28,8 +29,6 @@
 
   function turn(graph) {
     return new Promise((start) => {
-      // The text around a figure, and the sign of progress, are painted before it is redrawn.
-      if (graph.data) return requestAnimationFrame(() => setTimeout(start));
       waiting.set(graph, start);
       sight.observe(graph);
       releaseNextSoon();

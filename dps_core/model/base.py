@@ -75,7 +75,7 @@ class ProgressionModel(Record, ABC):
 
     def account(self) -> list[str]:
         """How the fit went, a sentence at a time."""
-        left_out = [f"Left out: {n:,} {why}." for why, n in self.provenance.exclusions.items()]
+        left_out = [f"Left out ({n:,}): {why}." for why, n in self.provenance.exclusions.items()]
         told = [*left_out, self.convergence.verdict, *self.findings, *self.provenance.warnings]
         if self.why_not_for_staging:
             told.append(f"This model cannot stage patients. {self.refusal or ''}".strip())
