@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.steps.cases import Case
 from benchmarks.steps.sheet import Sheet
+from dps_core import load_model
 
 DPS = Path(sys.executable).with_name("dps")
 
@@ -27,10 +28,11 @@ def run(case: Case, sheet: Sheet, _screenshots: Path | None) -> None:
     dps(f"simulate out.csv --model {case.kind} --subjects {case.subjects}")
     dps("convert cohort.csv -o out.csv")
     dps(f"{fit} -o model.json")
-    dps("stage model.json patient.csv -o out.csv", 1.5, "stage, one patient")
-    dps("stage model.json cohort.csv -o out.csv", step="stage, the cohort")
-    dps("forecast model.json patients.csv --at future.csv -o out.csv")
-    dps("trial model.json")
+    if not load_model(case.folder / "model.json").why_not_for_staging:
+        dps("stage model.json patient.csv -o out.csv", 1.5, "stage, one patient")
+        dps("stage model.json cohort.csv -o out.csv", step="stage, the cohort")
+        dps("forecast model.json patients.csv --at future.csv -o out.csv")
+        dps("trial model.json")
     refit("--report report")
     if case.kind == "dps":
         refit("--method paper")

@@ -18,14 +18,15 @@ def run(case: Case, sheet: Sheet, _screenshots: Path | None) -> None:
     with sheet.timing("save and load_model"):
         model.save(file)
         model = dps_core.load_model(file)
-    with sheet.timing("stage, one patient", 0.3):
-        model.stage(case.file("patient"))
-    with sheet.timing("stage, the cohort"):
-        model.stage(cohort)
-    with sheet.timing("forecast, up to 1,000 patients"):
-        model.forecast(case.file("patients"), case.file("future"))
-    with sheet.timing("plan_trial"):
-        dps_core.plan_trial(model)
+    if not model.why_not_for_staging:
+        with sheet.timing("stage, one patient", 0.3):
+            model.stage(case.file("patient"))
+        with sheet.timing("stage, the cohort"):
+            model.stage(cohort)
+        with sheet.timing("forecast, up to 1,000 patients"):
+            model.forecast(case.file("patients"), case.file("future"))
+        with sheet.timing("plan_trial"):
+            dps_core.plan_trial(model)
     with sheet.timing("write_report"):
         dps_core.write_report(model, cohort, case.folder / "report")
     if case.kind == "dps":
