@@ -6,8 +6,6 @@ window.dash_clientside.patient = {
 
   blank: () => "",
 
-  draw: (figure) => [figure, { height: figure.layout.height }],
-
   print(clicks) {
     if (clicks) window.print();
   },

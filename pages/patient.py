@@ -67,7 +67,8 @@ _SHOWN = {
 } | {
     "hidden": Output("patient-results", "hidden"),
     "place": Output("patient-place", "figure"),
-    "figure": Output("patient-drawing", "data"),
+    "figure": Output("patient-projections", "figure"),
+    "size": Output("patient-projections", "style"),
     "no_figure": Output("patient-figure", "hidden"),
     "level": Output("patient-level", "display"),
 }
@@ -152,6 +153,7 @@ def show(form: dict[str, Any], choices: dict[str, Any], view: str, part: str) ->
             "hidden": False,
             "place": among_cohort(assessment.outlook),
             "figure": figure or no_update,
+            "size": {"height": figure["layout"]["height"]} if figure else no_update,
             "no_figure": figure is None,
             "details": details,
             "level": "block" if assessment.needs_level else "none",
@@ -286,12 +288,5 @@ clientside_callback(
     ClientsideFunction("patient", "blank"),
     Output("patient-level", "value"),
     Input("patient-threshold", "value"),
-    prevent_initial_call=True,
-)
-clientside_callback(
-    ClientsideFunction("patient", "draw"),
-    Output("patient-projections", "figure"),
-    Output("patient-projections", "style"),
-    Input("patient-drawing", "data"),
     prevent_initial_call=True,
 )

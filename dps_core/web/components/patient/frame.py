@@ -31,7 +31,6 @@ def frame(
     return [
         dcc.Store(id="patient-model", data=entry.id),
         dcc.Store(id="patient-pasted"),
-        dcc.Store(id="patient-drawing"),
         _about(entry, model),
         html.Div([_visits(entry, model, sheet, notice), html.Div(answers)], className="patient"),
         many_patients(),
