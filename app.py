@@ -7,7 +7,7 @@ if __name__ == "__main__":
 
     sys.argv.insert(1, "serve")
     main()
-elif __name__ != "__mp_main__":  # as which a job's process imports this file on Windows
+elif __name__ != "__mp_main__":  # as which a job's process imports this file
     from dps_core.web.serve import hosted_server
 
     server = hosted_server()

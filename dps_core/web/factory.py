@@ -21,7 +21,7 @@ from dps_core.web.components.feedback import notify_error, problem_page
 from dps_core.web.components.jobs import WAKE_QUEUE
 from dps_core.web.context import Installation, wants_page
 from dps_core.web.loopback import admit_this_machine_only
-from dps_core.web.manager import QueueManager, drain_queue
+from dps_core.web.manager import QueueManager, run_jobs_on
 from dps_core.web.shell import shell
 from dps_core.web.sign_in import require_accounts
 from dps_core.workspace.database import Database
@@ -56,14 +56,14 @@ def create_app(settings: Settings, *, hosted: bool) -> Dash:
     for path in {"/health", f"{settings.path_prefix}health"}:
         server.get(path)(service.health)
     server.register_error_handler(Exception, _refuse)
-    app = _dash_app(server, settings)
+    app = _dash_app(server, settings, database)
     # Dash registers the last of its inline scripts on its first request.
     server.test_client().get("/health")
     policy["script-src"] += app.csp_hashes()
     return app
 
 
-def _dash_app(server: Flask, settings: Settings) -> Dash:
+def _dash_app(server: Flask, settings: Settings, database: Database) -> Dash:
     dash._dash_renderer._set_react_version("19.2.4")  # Mantine draws nothing under React 18
     app = Dash(
         "dps_core",
@@ -80,7 +80,7 @@ def _dash_app(server: Flask, settings: Settings) -> Dash:
         url_base_pathname=settings.path_prefix,
         include_pages_meta=False,
         suppress_callback_exceptions=True,
-        background_callback_manager=QueueManager(settings.home / "callbacks"),
+        background_callback_manager=QueueManager(database, settings.cores),
         on_error=notify_error,
         add_log_handler=False,
         shared_storage=None,
@@ -92,11 +92,7 @@ def _dash_app(server: Flask, settings: Settings) -> Dash:
     for page in sorted(dash.page_registry.values(), key=lambda page: -page["path"].count("/")):
         page["layout"] = _guarded(page["layout"])
         dash.page_registry.move_to_end(page["module"])
-
-    @app.callback(Input(WAKE_QUEUE, "data"), background=True, prevent_initial_call=True)
-    def run_jobs(_: Any) -> None:
-        drain_queue(settings)
-
+    run_jobs_on(app, Input(WAKE_QUEUE, "data"), settings)
     return app
 
 

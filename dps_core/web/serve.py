@@ -5,6 +5,7 @@ import socket
 import sys
 import threading
 import webbrowser
+from functools import partial
 
 from flask import Flask
 from threadpoolctl import threadpool_limits
@@ -13,6 +14,7 @@ from werkzeug.serving import make_server, select_address_family
 from dps_core.errors import InputError
 from dps_core.web.factory import create_app
 from dps_core.web.loopback import is_loopback
+from dps_core.web.manager import start_fork_server
 from dps_core.workspace.kernels import PREPARING, WarmUp
 from dps_core.workspace.settings import read_settings
 
@@ -41,7 +43,8 @@ def serve(host: str = "127.0.0.1", port: int = 8050, *, warm: bool = True) -> No
         port = listener.getsockname()[1]
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     if warm_up:
-        threading.Thread(target=warm_up.finish, daemon=True).start()
+        finish = partial(warm_up.finish, once_compiled=start_fork_server)
+        threading.Thread(target=finish, daemon=True).start()
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.path_prefix}"
     print(f"DPS is at {address} and keeps its data in {settings.home}", file=sys.stderr, flush=True)
     if sys.stderr.isatty() and not hosted:

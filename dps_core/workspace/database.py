@@ -1,6 +1,5 @@
 """The workspace folder and its SQLite index."""
 
-import os
 import secrets
 import sqlite3
 import tempfile
@@ -17,36 +16,6 @@ from dps_core.files import write_atomically
 
 SCHEMA_VERSION = 1
 INDEX_FILE = "workspace.sqlite"
-
-
-class _ForkGate:
-    """Makes a fork wait until no thread has a connection open.
-
-    The child would inherit SQLite's belief that it holds the file's locks, and wait for ever.
-    """
-
-    def __init__(self) -> None:
-        self._open = 0
-        self._changed = threading.Condition()
-        if hasattr(os, "register_at_fork"):
-            reopen = self._changed.release
-            os.register_at_fork(before=self._shut, after_in_parent=reopen, after_in_child=reopen)
-
-    def __enter__(self) -> None:
-        with self._changed:
-            self._open += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._open -= 1
-            self._changed.notify_all()
-
-    def _shut(self) -> None:
-        self._changed.acquire()
-        self._changed.wait_for(lambda: self._open == 0)
-
-
-_fork_gate = _ForkGate()
 
 
 def new_id() -> str:
@@ -120,10 +89,7 @@ class Database:
             return
         # The rollback journal, unlike a write-ahead log, can be read when the disk is full.
         path = self.home / INDEX_FILE
-        with (
-            _fork_gate,
-            closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,
-        ):
+        with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
             connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
             self._thread.connection = connection

@@ -1,4 +1,4 @@
-"""Load every kernel before a job is forked, so that no job has to. The first time, they compile."""
+"""Load every kernel early, so that no job or request has to. The first time, they compile."""
 
 import multiprocessing
 import sys
@@ -48,7 +48,9 @@ class WarmUp:
         for compiler in self._compilers:
             compiler.start()
 
-    def finish(self, progress: Progress = silent) -> None:
+    def finish(
+        self, progress: Progress = silent, once_compiled: Callable[[], None] = lambda: None
+    ) -> None:
         try:
             waiting = {compiler.sentinel for compiler in self._compilers}
             while waiting:
@@ -56,13 +58,18 @@ class WarmUp:
                 waiting -= set(wait(waiting))
             for compiler in self._compilers:
                 compiler.join()
-            for name in tasks.NAMES:
-                tasks.task_named(name)
-            for use in _USES:
-                use()
+            once_compiled()
+            load()
             _draw()
         finally:
             warming.clear()
+
+
+def load() -> None:
+    for name in tasks.NAMES:
+        tasks.task_named(name)
+    for use in _USES:
+        use()
 
 
 def _compile(use: Callable[[], None]) -> None:

@@ -188,22 +188,6 @@ def test_a_job_waits_for_space_and_says_so(database, alice, define_task, monkeyp
     assert "disk is full" in queue.why_waiting(database)
 
 
-def test_a_fork_amid_other_threads_writes_can_write(database):
-    def write():
-        with database.transaction():
-            database.insert("sign_in_attempts", name_hash="", address="", time=0)
-            time.sleep(0.01)
-
-    with ThreadPoolExecutor(1) as pool:
-        for _ in range(5):
-            pool.submit(write)
-            time.sleep(0.005)
-            child = multiprocessing.get_context("fork").Process(target=write, daemon=True)
-            child.start()
-            child.join(20)
-            assert child.exitcode == 0
-
-
 def test_the_log_never_quotes_an_error(caplog):
     subject = "PATIENT-A"
     with pytest.raises(KeyError) as caught:
