@@ -16,7 +16,8 @@ _OPTIONAL = ("visit", "diagnosis", "onset_age", "onset_flag")
 
 def conventions_of(mapping: Mapping) -> Mapping:
     """What a mapping says of the study, without what is true of one file or names a subject."""
-    fields = {field: getattr(mapping, field) for field in ("subject", *_LAYOUT, *_TIME, *_OPTIONAL)}
+    kept = ("subject", "site", *_LAYOUT, *_TIME, *_OPTIONAL)
+    fields = {field: getattr(mapping, field) for field in kept}
     return Mapping(**fields, keep=[r for r in mapping.keep if not names_people(r, mapping)])
 
 
@@ -25,6 +26,8 @@ def with_conventions(given: Mapping, study: Mapping | None, columns: Sequence[st
     if study is None or not find(study.subject or "", columns):
         return given
     fields: dict[str, object] = {"subject": study.subject}
+    if study.site is not None and (not study.site or find(study.site, columns)):
+        fields["site"] = study.site
     if study.shape == "subjects" and wide.repeated_columns(columns):
         columns = [*wide.stacked_header(columns), wide.SUFFIX]
     elif study.shape == "subjects":

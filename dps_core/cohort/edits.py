@@ -14,7 +14,12 @@ from dps_core.cohort.presets import preset_named
 
 Changes = dict[str, Any]
 
-_STARTS_AFRESH = ("sheet", "preset", "shape")  # each undoes the choices that come after it
+_STARTS_AFRESH = (
+    "sheet",
+    "encoding",
+    "preset",
+    "shape",
+)  # each undoes the choices that come after it
 _UNDOES: dict[str, Changes] = {
     "age": {"baseline_age": "", "age_unit": None},
     "baseline_age": {"age": "", "age_unit": None},
@@ -69,6 +74,11 @@ def answers(trial: Trial) -> dict[str, Changes]:
     field = trial.problem.field
     if field == "blank_text":
         return {"Count the text as blank": {field: True}}
+    if field == "site":
+        return {
+            "Different people": {field: trial.problem.choices[0]},
+            "The same person": {field: ""},
+        }
     titles = {
         ".": "A point",
         ",": "A comma",

@@ -48,14 +48,14 @@ def reusable(table: Table, saved: Iterable[Mapping]) -> Mapping | None:
             len(before & columns) >= _SAME_STUDY * len(before | columns)
             and used & before <= columns
         ):
-            return mapping.changed(sheet=None)
+            return mapping.changed(sheet=None, encoding=None)
     return None
 
 
 def try_mapping(path: str | Path, mapping: Mapping, table: Table | None = None) -> Trial:
     rows, whole = None, True
     try:
-        table = table or open_table(path, mapping.sheet)
+        table = table or open_table(path, mapping.sheet, mapping.encoding)
         limit = min(_TRIAL_ROWS, _TRIAL_CELLS // max(len(table.header), 1))
         whole = table.length <= limit
         mapping = guess_layout(table, mapping)

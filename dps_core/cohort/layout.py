@@ -89,11 +89,17 @@ def _shape(table: Table, given: Mapping, preset: Preset, subject: str) -> Shape:
     if all(named) and (preset.name != GENERIC or _holds_words(table, named[0])):
         return "measurements"
     if preset.name == GENERIC and subject and wide.repeated_columns(table.columns):
-        other = next(name for name in table.columns if name != subject)
-        ids, cells = table.read([subject, other]).columns
-        if len(set(ids.spellings)) > 0.9 * len(np.union1d(ids.rows, cells.rows)):
+        site = [column_named(given.site, table.columns, "site")] if given.site else []
+        if _has_a_row_each(table, list(dict.fromkeys([subject, *site]))):
             return "subjects"
     return "visits"
+
+
+def _has_a_row_each(table: Table, identity: list[str]) -> bool:
+    other = next(name for name in table.columns if name not in identity)
+    lines, (*parts, cells), _ = table.read([*identity, other])
+    named = [part.spread(part.texts(), len(lines), "")[parts[0].rows] for part in parts]
+    return len(set(zip(*named, strict=True))) > 0.9 * len(np.union1d(parts[0].rows, cells.rows))
 
 
 def _holds_words(table: Table, name: str) -> bool:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dps_core.cohort import wide
+from dps_core.cohort import sites, wide
 from dps_core.cohort.columns import Column, Mask, decimal_marks_of
 from dps_core.cohort.mapping import Filter, Mapping, Question
-from dps_core.cohort.names import find, id_key, is_identifying, key, label_key, listed
+from dps_core.cohort.names import find, id_key, is_identifying, key, label_key, listed, matching
 from dps_core.cohort.numerals import BLANK_WORDS, parse_numeral
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import EMPTY_ROW, Finding
@@ -46,7 +46,8 @@ def load_rows(
     label = next(iter(preset.columns_for("parameter_label", header)), None)
     long = mapping.shape == "measurements"
     unit = next(iter(preset.columns_for("parameter_unit", header)), None) if long else None
-    needed = {*wanted, *mapping.role_columns, *filters.values(), label, unit}
+    site = next(iter(matching(preset.site, header)), None) if mapping.site is None else None
+    needed = {*wanted, *mapping.role_columns, *filters.values(), label, unit, site}
     names = [source for name in header if name in needed for source in header[name]]
     lines, cells, short_rows = table.read(names, limit)
     columns = dict(zip(names, cells, strict=True))
@@ -64,6 +65,8 @@ def load_rows(
     if not rows.live.any():
         reasons = listed(dict.fromkeys(finding.reason for finding in rows.findings))
         raise InputError(f"No row is left: {reasons}.")
+    if site:  # after the filters, which may keep one site
+        sites.check_ids_across_sites(rows, site)
     if long:
         _spread_parameters(rows, str(mapping.parameter), str(mapping.value), label, unit)
     return rows
@@ -99,6 +102,8 @@ def _with_subjects(lines: Ints, columns: dict[str, Column], mapping: Mapping) ->
         _carry_ids_down(rows)
     rows.drop(_remarks(rows, str(mapping.subject)), "a remark or units, not a visit")
     rows.drop(rows.subject < 0, "no subject", fault=True)
+    if mapping.site:
+        sites.name_subjects_by_site(rows, mapping.site)
     _note_lookalikes(rows)
     return rows
 

@@ -1,5 +1,6 @@
 """What a file's columns mean. A mapping holds no patient data, and is kept for the next export."""
 
+import io
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -75,6 +76,7 @@ class Mapping(Record):
     header: tuple[str, ...] = ()  # of the file that it was made for, to know the next export
 
     sheet: str | None = None
+    encoding: str | None = None  # of a text file
     preset: str | None = None
     decimal: Literal[".", ","] | None = None
     shape: Shape | None = None
@@ -82,6 +84,7 @@ class Mapping(Record):
     value: str | None = None  # and the result
 
     subject: str | None = None
+    site: str | None = None  # if each site numbers its own subjects
     visit: str | None = None  # a label that the rows of one visit share
     age: str | None = None
     baseline_age: str | None = None
@@ -112,6 +115,14 @@ class Mapping(Record):
         if isinstance(given, str):
             return [part.strip() for part in given.split(",") if part.strip()]
         return list(dict.fromkeys(map(str, given))) if isinstance(given, Iterable) else given
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str | None) -> str | None:
+        try:
+            return given and io.TextIOWrapper(io.BytesIO(), given).encoding
+        except LookupError:
+            raise ValueError(f'"{given}" is not an encoding, such as cp1251') from None
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -170,7 +181,7 @@ class Mapping(Record):
 
 COLUMN_ROLES = (
     *("subject", "visit", "parameter", "value", "age", "baseline_age", "time", "baseline_date"),
-    *("diagnosis", "onset_age", "onset_flag"),
+    *("site", "diagnosis", "onset_age", "onset_flag"),
 )
 
 

@@ -54,7 +54,7 @@ def load_patient_rows(
 
     What the user `stated` outranks the conventions of the `study`, and those outrank a guess.
     """
-    table = open_table(source, stated.sheet)
+    table = open_table(source, stated.sheet, stated.encoding)
     if not variables and study and study.shape == "measurements":
         study = study.changed(shape=None, parameter=None, value=None)
     given = with_conventions(stated, study, table.columns)

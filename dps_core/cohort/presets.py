@@ -30,6 +30,7 @@ class Preset(Record):
     signature: Patterns = ()  # the header has a column for each
 
     subject: Patterns = ()
+    site: Patterns = ()  # only of a study whose IDs may repeat between its sites
     visit: Patterns = ()
     parameter: Patterns = ()
     value: Patterns = ()

@@ -59,7 +59,7 @@ def read_with_report(
     """As `read_cohort`, with the quality report and the mapping that was used."""
     given = Mapping.of(mapping, roles)
     progress(0.05, "Opening the file")
-    table = open_table(source, given.sheet)
+    table = open_table(source, given.sheet, given.encoding)
     laid_out = guess_layout(table, given)
     progress(0.25, "Reading the columns in use")
     rows, guessed = load_and_guess(table, laid_out)

@@ -42,7 +42,7 @@ SUFFIXES = (*_TABLES, ".gz", ".zip")
 _DAMAGE = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile)
 
 
-def open_table(source: Source, sheet: str | None = None) -> Table:
+def open_table(source: Source, sheet: str | None = None, encoding: str | None = None) -> Table:
     """`sheet` chooses among a workbook's sheets, or an archive's files."""
     if isinstance(source, pd.DataFrame):
         return _frame_table(source)
@@ -51,14 +51,14 @@ def open_table(source: Source, sheet: str | None = None) -> Table:
         raise InputError(f"There is no file {path}.")
     limits.check_bytes(path.stat().st_size)
     with _damage_named():
-        table = _file_table(path, sheet)
+        table = _file_table(path, sheet, encoding)
     return replace(table, fetch=_damage_named()(table.fetch))
 
 
 def read_cells(content: bytes, name: str) -> pd.DataFrame:
     """A small file that is held in memory, as the text of its cells below its header."""
     with _damage_named():
-        table = _table(PurePath(name), partial(io.BytesIO, content), None)
+        table = _table(PurePath(name), partial(io.BytesIO, content), None, None)
         lines, columns, _ = table.read(table.columns)
     texts = [column.spread(column.texts(), len(lines), "") for column in columns]
     cells = pd.DataFrame(dict(zip(table.columns, texts, strict=True)), dtype="str")
@@ -77,19 +77,20 @@ def _damage_named(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UnicodeError:
-        raise InputError("The file mixes text encodings. Save it as CSV in UTF-8.") from None
+        problem = "The file is in another text encoding, or mixes two. CSV in UTF-8 is safest."
+        raise Question(problem, "encoding") from None
     except (*_DAMAGE, pa.ArrowException, *kinds) as error:
         raise InputError(
             f"The file is damaged, or is not of the kind that its name says ({error})."
         ) from None
 
 
-def _file_table(path: Path, sheet: str | None) -> Table:
+def _file_table(path: Path, sheet: str | None, encoding: str | None) -> Table:
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        return _table(PurePath(path.stem), lambda: gzip.open(path), sheet)  # type: ignore[arg-type,return-value]
+        return _table(PurePath(path.stem), lambda: gzip.open(path), sheet, encoding)  # type: ignore[arg-type,return-value]
     if suffix != ".zip":
-        return _table(path, lambda: path.open("rb"), sheet)
+        return _table(path, lambda: path.open("rb"), sheet, encoding)
     with zipfile.ZipFile(path) as archive:
         files = {
             entry.filename: entry
@@ -108,8 +109,8 @@ def _file_table(path: Path, sheet: str | None) -> Table:
             return archive.open(name)
 
     if len(files) == 1:
-        return _table(PurePath(name), member, sheet)
-    return replace(_table(PurePath(name), member, None), parts=list(files))
+        return _table(PurePath(name), member, sheet, encoding)
+    return replace(_table(PurePath(name), member, None, encoding), parts=list(files))
 
 
 def _choose(parts: list[str], likely: list[str], sheet: str | None) -> str:
@@ -120,10 +121,10 @@ def _choose(parts: list[str], likely: list[str], sheet: str | None) -> str:
     return chosen
 
 
-def _table(name: PurePath, opener: Opener, sheet: str | None) -> Table:
+def _table(name: PurePath, opener: Opener, sheet: str | None, encoding: str | None) -> Table:
     suffix = name.suffix.lower()
     if suffix not in _TABLES or suffix in _TEXT:
-        return text_table(opener)
+        return text_table(opener, encoding)
     with opener() as file:
         content = file.read(limits.MAX_BYTES + 1)
     limits.check_bytes(len(content))

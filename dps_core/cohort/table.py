@@ -27,6 +27,7 @@ class Table:
     length: int  # rows, or a bound on them
     fetch: Callable[[list[int], int | None], Cells]  # given column positions and a row limit
     parts: list[str] = field(default_factory=list)  # a workbook's sheets or an archive's files
+    doubtful_encoding: bool = False  # it is text, but not Unicode
 
     def __post_init__(self) -> None:
         check_shape(self.length, len(self.header))

@@ -1,5 +1,6 @@
 """Delimited text: its encoding, separator and header, and each row's line."""
 
+import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator
@@ -23,15 +24,18 @@ Opener = Callable[[], IO[bytes]]
 _BLOCK = 2**22
 _LONGEST_LINE = 100 * MAX_COLUMNS
 _SEPARATORS = ",;\t|"
-# A table has too few words to tell one single-byte encoding from another.
+# A table has too few words to tell one single-byte encoding from another: the user must.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
-def text_table(opener: Opener) -> Table:
+def text_table(opener: Opener, stated: str | None) -> Table:
     lines, sample = _survey(opener)
-    encoding = chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    encoding = (
+        stated or chardet.detect(sample, max_bytes=_BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    )
     if encoding is None:
         raise InputError("The file is not text. Save it as CSV in UTF-8.")
+    doubtful = codecs.lookup(encoding).name == "cp1252"
     with io.TextIOWrapper(opener(), encoding, newline="") as text:
         head = [line for _ in range(HEAD_ROWS) if (line := text.readline(_LONGEST_LINE))]
     if not "".join(head).strip():
@@ -51,7 +55,7 @@ def text_table(opener: Opener) -> Table:
             "semicolons, tabs or spaces."
         )
     body = _Body(opener, encoding, separator, skipped, len(header), lines, by_spaces)
-    return Table(column_names(header), max(lines - skipped, 0), body.fetch)
+    return Table(column_names(header), max(lines - skipped, 0), body.fetch, [], doubtful)
 
 
 def _survey(opener: Opener) -> tuple[int, bytes]:

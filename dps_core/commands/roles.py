@@ -16,6 +16,7 @@ def _option(metavar: str, text: str) -> Any:
 def roles(
     mapping: Annotated[Path | None, _option("FILE", "A saved mapping. Options outrank it.")] = None,
     subject: Annotated[str | None, _option("COL", "The subject's ID.")] = None,
+    site: Annotated[str | None, _option("COL", "If sites reuse IDs; '' if they do not.")] = None,
     age: Annotated[str | None, _option("COL", "Age at the visit.")] = None,
     diagnosis: Annotated[str | None, _option("COL", "The visit's diagnosis; '' for none.")] = None,
     diagnoses: Annotated[str | None, _option("A,B", "From least to most affected.")] = None,
@@ -38,6 +39,7 @@ def roles(
     value: Annotated[str | None, _option("COL", "A measurement's result.")] = None,
     preset: Annotated[str | None, _option("NAME", "The study; generic for none.")] = None,
     sheet: Annotated[str | None, _option("NAME", "A sheet, or a file in a zip.")] = None,
+    encoding: Annotated[str | None, _option("NAME", "Of a text file, such as cp1251.")] = None,
     decimal: Annotated[str | None, _option("MARK", "A point or a comma.")] = None,
     missing: Annotated[list[str] | None, _option("[COL=]A,B", "Codes for no value.")] = None,
     blank_text: Annotated[bool, Option("--blank-text", help="Blank the text in markers.")] = False,

@@ -1,3 +1,4 @@
+import io
 import json
 
 import pandas as pd
@@ -47,6 +48,21 @@ def downloaded(page, name):
     with page.expect_download() as download:
         press(page, name)
     return download.value.path()
+
+
+def test_reused_ids_and_a_garbled_alphabet_are_settled_in_the_page(page, workspace):
+    table = tidy(20).rename(columns={"volume": "Объём"})
+    number = table.groupby("subject").ngroup()
+    content = table.assign(subject=number % 10, site=number // 10).to_csv(index=False)
+    cohort_id = workspace.cohorts.upload("sites.csv", io.BytesIO(content.encode("cp1251")))
+    page.goto(f"/cohorts/{cohort_id}/columns")
+    choose(page, "Alphabet, if text is garbled", "Cyrillic")
+    expect(page.get_by_role("columnheader", name="Объём").first).to_be_visible()
+    press(page, "Different people")
+    expect(fact(page, "Subjects")).to_have_text("20")
+    confirm(page)
+    cohort = workspace.cohorts.load(cohort_id)
+    assert cohort.marker_names == ["MMSE", "Объём"] and cohort.visits["subject"][0] == "0/0"
 
 
 def test_an_adni_export_is_mapped_in_a_click_explored_and_its_mapping_reused(

@@ -64,6 +64,29 @@ def test_encodings(read, encoding, name):
     assert read(CSV.replace("volume", name).encode(encoding)).cohort.marker_names == ["MMSE", name]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("cp1251", "Объём"),
+        ("cp1250", "Objętość"),
+        ("shift_jis", "海馬の表"),
+        ("gb18030", "海马体积"),
+    ],
+)
+def test_an_encoding_that_is_named(read, encoding, name):
+    found = read(CSV.replace("volume", name).encode(encoding), encoding=encoding).cohort
+    assert_frame_equal(found.visits, TABLE.rename(columns={"volume": name}))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("utf-8", "another text encoding.*--encoding"), ("zip", "not an encoding"), ("?", "not an")],
+)
+def test_a_wrong_encoding_is_refused(read, encoding, cause):
+    with pytest.raises(InputError, match=cause):
+        read(CSV.replace("volume", "Объём").encode("cp1251"), encoding=encoding)
+
+
 def save_zip(table, path):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("export/data.csv", table.to_csv(index=False))

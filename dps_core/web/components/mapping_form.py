@@ -21,6 +21,20 @@ _FIXED = {
     "shape": {"visits": "A visit", "measurements": "A measurement", "subjects": "A subject"},
     "decimal": {".": "Point (1.5)", ",": "Comma (1,5)"},
     "date_order": {"day-first": "Day first (31/12)", "month-first": "Month first (12/31)"},
+    "encoding": {
+        "cp1250": "Central European",
+        "cp1251": "Cyrillic",
+        "cp1253": "Greek",
+        "cp1254": "Turkish",
+        "cp1255": "Hebrew",
+        "cp1256": "Arabic",
+        "cp1257": "Baltic",
+        "cp932": "Japanese",
+        "cp949": "Korean",
+        "gb18030": "Chinese, simplified",
+        "cp950": "Chinese, traditional",
+        "mac-roman": "Western, from a Mac",
+    },
     "time_unit": _UNITS,
     "age_unit": {unit: label for unit, label in _UNITS.items() if unit != "study-days"},
 }
@@ -42,10 +56,12 @@ def mapping_form() -> list[Any]:
         _choice("sheet", "Sheet or file", clearable=False),
         _choice("shape", "Each row is", clearable=False),
         _choice("subject", "Subject ID", clearable=False),
+        _choice("site", "Site, if sites reuse IDs"),
         _choice("parameter", "What was measured"),
         _choice("value", "Result"),
         _choice("visit", "Visit label, to merge rows"),
         _choice("decimal", "Decimal mark", placeholder="As the numbers show"),
+        _choice("encoding", "Alphabet, if text is garbled", placeholder="Unicode or Western"),
     )
     time = _grid(
         _choice("age", "Age at the visit"),
@@ -188,6 +204,7 @@ def control_display(trial: Trial, field: str) -> str:
     mapping = trial.mapping
     matters = {
         "sheet": trial.table is None or len(trial.table.parts) > 1,
+        "encoding": mapping.encoding or trial.table is None or trial.table.doubtful_encoding,
         "parameter": mapping.shape == "measurements",
         "value": mapping.shape == "measurements",
         "time_unit": mapping.time,
