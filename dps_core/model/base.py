@@ -12,6 +12,7 @@ from dps_core.cohort.cohort import Cohort, Covariate, Marker
 from dps_core.cohort.patients import Patients, read_patients
 from dps_core.errors import InputError
 from dps_core.files import write_atomically
+from dps_core.model.cautions import unlike_cohort
 from dps_core.model.evidence import Evidence
 from dps_core.model.provenance import Convergence, Provenance
 from dps_core.model.summary import CohortSummary
@@ -100,7 +101,9 @@ class ProgressionModel(Record, ABC):
         """One row a visit: the score with its 90% interval, or the `reason` why there is none."""
         self.require_fit_for_staging()
         patients = self.read(visits)
-        return patients.with_refused(self.score_visits(patients.cohort))
+        staged = self.score_visits(patients.cohort)
+        unlike = unlike_cohort(self, patients.cohort, staged).reindex(staged["subject"])
+        return patients.with_refused(staged.assign(unlike_cohort=unlike.array))
 
     def forecast(
         self, visits: Visits, at: str | Path | pd.DataFrame, *, progress: Progress = silent
@@ -133,7 +136,7 @@ class ProgressionModel(Record, ABC):
 
     @abstractmethod
     def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
-        """The columns of `stage` but `reason`, row for row with `cohort.visits`."""
+        """The estimates of `stage`, row for row with `cohort.visits`."""
 
     @abstractmethod
     def paths(self, cohort: Cohort, at: pd.DataFrame, *, in_study: bool = True) -> Paths:

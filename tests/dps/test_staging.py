@@ -79,6 +79,12 @@ def test_a_patient_who_cannot_be_staged_does_not_stop_the_others(demo_model):
     assert forecast["MMSE"].notna().tolist() == (forecast["reason"] == "").tolist() == [1, 0, 0, 1]
 
 
+def test_a_patient_unlike_the_cohort_is_flagged_at_each_visit(demo_model):
+    visits = pd.DataFrame({"subject": list("aab"), "age": [40, 41, 75], "MMSE": 26})
+    first, second, usual = demo_model.stage(visits)["unlike_cohort"]
+    assert first == second and first.startswith("age is outside") and usual == ""
+
+
 def test_nobody_to_stage_gives_only_reasons(demo_model):
     visits = pd.DataFrame({"subject": ["a"], "age": 75, "MMSE": [45]})
     assert demo_model.stage(visits)["score"].isna().all()

@@ -8,10 +8,10 @@ import pandas as pd
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.patients import Patients
 from dps_core.errors import InputError
-from dps_core.evaluation.patient.cautions import unlike_cohort
 from dps_core.evaluation.patient.sheet import as_text
 from dps_core.evaluation.stages import HORIZONS, project
 from dps_core.model.base import SUFFIXES, ProgressionModel, Visits, quantiles_of
+from dps_core.model.cautions import unlike_cohort
 from dps_core.model.provenance import SIMULATED_LABEL
 
 MAX_PATIENTS = 20_000

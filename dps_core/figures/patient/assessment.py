@@ -10,7 +10,6 @@ import pandas as pd
 from dps_core.cohort.cohort import Covariate, Marker
 from dps_core.errors import InputError
 from dps_core.evaluation.patient import influence
-from dps_core.evaluation.patient.cautions import unlike_cohort
 from dps_core.evaluation.patient.crossing import diagnosis_crossing, marker_crossing
 from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.evaluation.patient.sheet import as_text
@@ -20,6 +19,7 @@ from dps_core.figures.numbers import number
 from dps_core.figures.patient import words
 from dps_core.figures.patient.words import Chance, Statement, amount, amounts, in_years, name_of
 from dps_core.model.base import ProgressionModel
+from dps_core.model.cautions import unlike_cohort
 
 NEXT_STAGE = "next:"
 

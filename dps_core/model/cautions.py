@@ -1,14 +1,18 @@
 """Ways in which patients lie outside what the model has seen."""
 
+from typing import TYPE_CHECKING
+
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
-from dps_core.model.base import ProgressionModel
+
+if TYPE_CHECKING:
+    from dps_core.model.base import ProgressionModel
 
 _MARGIN = 0.1  # of a usual range; among many results, one is often just outside it
 
 
-def unlike_cohort(model: ProgressionModel, patients: Cohort, staged: pd.DataFrame) -> pd.Series:
+def unlike_cohort(model: "ProgressionModel", patients: Cohort, staged: pd.DataFrame) -> pd.Series:
     """By subject, a phrase for each thing outside the cohort's usual range; "" if there is none."""
     summary, visits = model.cohort, patients.visits
     checks = [("the stage", staged[model.score_column], summary.usual_scores, 0.0)]
