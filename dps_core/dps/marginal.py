@@ -14,6 +14,7 @@ from dps_core.dps.gauge import joint_directions
 from dps_core.dps.parameters import Layout
 from dps_core.dps.quadrature import SETTLED, Placement
 from dps_core.dps.scores import Adjoints, Scores, score_subjects
+from dps_core.model.curvature import Curvature
 from dps_core.model.optimiser import Evaluation, Optimum, maximise
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats
@@ -69,14 +70,21 @@ class MarginalLikelihood:
         return work, Adjoints.sized(work)
 
     @cached_property
-    def _prior_precision(self) -> Floats:
+    def _prior_precision(self) -> Curvature:
         # The shared offset may only set markers against each other: what moves them all in the
         # direction of the disease is the score.
         along = np.zeros(len(self.layout.free))
         self.layout.split(along)[0][:, column.LOADING] = self.direction
-        precision = np.diag(self.layout.prior[1] ** -2.0)
-        precision += 100 * len(self.weights) * np.outer(along, along)
-        return precision[np.ix_(self.layout.free, self.layout.free)]
+        precisions, free = self.layout.prior[1] ** -2.0, self.layout.free
+        independent = Curvature.of_blocks([np.diag(precisions[block]) for block in self._blocks])
+        return independent.plus(along[None, free], np.array([100.0 * len(self.weights)]))
+
+    @cached_property
+    def _blocks(self) -> list[np.ndarray]:
+        """The free parameters of each marker, and then of the population."""
+        free = np.flatnonzero(self.layout.free)
+        ends = np.arange(1, self.layout.marker_count + 1) * column.COLUMNS
+        return np.split(free, np.searchsorted(free, ends))
 
     def scores(self, vector: Floats) -> Scores:
         """By the kernel's own parameters."""
@@ -101,7 +109,7 @@ class MarginalLikelihood:
         value, gradients = self._by_subject(free)
         weights = self.weights[self.subjects]
         offset = free - self.layout.prior[0][self.layout.free]
-        pull = self._prior_precision @ offset
+        pull = self._prior_precision.times(offset)
         return Evaluation(
             float(weights @ value - 0.5 * offset @ pull),
             (weights @ gradients)[self.layout.free] - pull,
@@ -115,9 +123,8 @@ class MarginalLikelihood:
         Between markers that spread is noise once parameters outnumber subjects, so it fades.
         """
         noise = len(free) / (len(free) + self.weights.sum())
-        return self._information(
-            free, self._by_subject(free, through_prior=True)[1], across=1 - noise**2
-        )
+        gradients = self._by_subject(free, through_prior=True)[1]
+        return self._information(free, gradients, across=1 - noise**2).dense()
 
     def _by_subject(self, free: Floats, through_prior: bool = False) -> tuple[Floats, Floats]:
         vector = self.whole(free)
@@ -132,28 +139,32 @@ class MarginalLikelihood:
         by_effect[:] = scores.means[:, :, None] * self.features[self.subjects, None]
         return scores.value, gradients
 
-    def _information(self, free: Floats, gradients: Floats, across: float) -> Floats:
-        weights, size = self.weights[self.subjects], gradients.shape[1]
+    def _information(self, free: Floats, gradients: Floats, across: float) -> Curvature:
+        weights, chosen = self.weights[self.subjects], self.layout.free
+        prior = self._prior_precision
         # Centred, since far from the top the mean gradient would shorten every step.
         centred = (gradients - weights @ gradients / weights.sum()) * np.sqrt(weights)[:, None]
-        matrix = across * (centred.T @ centred) if across else np.zeros((size, size))
-        edges = np.append(np.arange(self.layout.marker_count + 1) * column.COLUMNS, size)
-        for block in map(slice, edges[:-1], edges[1:]):
-            matrix[block, block] = centred[:, block].T @ centred[:, block]
-        # At zero a loading has no gradient, and so would seem to have no curvature either.
-        loadings = edges[:-2] + column.LOADING
-        matrix[loadings, loadings] += 0.5 * weights.sum() * (not across)
-        chosen = self.layout.free
-        matrix = matrix[np.ix_(chosen, chosen)] + self._prior_precision
+        blocks = [
+            (1 - across) * (part.T @ part) + precision
+            for block, precision in zip(self._blocks, prior.blocks, strict=True)
+            for part in [centred[:, block]]
+        ]
+        matrix = replace(prior, blocks=blocks)
+        if across:
+            matrix = matrix.plus(centred[:, chosen], np.full(len(centred), across))
+        else:  # at zero a loading has no gradient, and so would seem to have no curvature either
+            extra = np.zeros(len(chosen))
+            self.layout.split(extra)[0][:, column.LOADING] = 0.5 * weights.sum()
+            matrix = matrix.plus_diagonal(extra[chosen])
         # Marker by marker, steps that all markers take together look far too steep.
         joint = _orthonormal(joint_directions(self.layout, self.whole(free))[:, chosen], matrix)
-        slopes, pushes = centred[:, chosen] @ joint.T, joint @ matrix
-        true = slopes.T @ slopes + joint @ self._prior_precision @ joint.T
-        return matrix + pushes.T @ ((1 - _CAUTION) * (true - np.eye(len(true)))) @ pushes
+        slopes = centred[:, chosen] @ joint.T
+        true, axes = np.linalg.eigh(slopes.T @ slopes + prior.times(joint) @ joint.T)
+        return matrix.plus(axes.T @ matrix.times(joint), (1 - _CAUTION) * (true - 1))
 
 
-def _orthonormal(directions: Floats, metric: Floats) -> Floats:
-    sizes, axes = np.linalg.eigh(directions @ metric @ directions.T)
+def _orthonormal(directions: Floats, metric: Curvature) -> Floats:
+    sizes, axes = np.linalg.eigh(metric.times(directions) @ directions.T)
     kept = sizes > 1e-9 * sizes[-1]
     return (axes[:, kept] / np.sqrt(sizes[kept])).T @ directions
 

@@ -7,11 +7,13 @@ reins in the poorly known parameters and leaves the others their full step.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from dps_core.model.curvature import Curvature
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats
 
@@ -24,14 +26,16 @@ _MAX_TRIALS = 8
 _PATIENCE = 6
 _BLURS_WHEN_STUCK = 4  # where no step at all gains, what the gradient promises is its own error
 
+Matrix = TypeVar("Matrix", Floats, Curvature)
+
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Generic[Matrix]):
     """An objective at one point. Parameters must be scaled so that a step of 1 is a large one."""
 
     value: float
     gradient: Floats
-    information: Callable[[], Floats]  # a positive semi-definite guess at minus the Hessian
+    information: Callable[[], Matrix]  # a positive semi-definite guess at minus the Hessian
     undo: Callable[[], None] = lambda: None  # puts back the nodes that a refused step has moved
 
 
@@ -69,17 +73,20 @@ def maximise(
     radius, first_gain, least_gain = _MAX_STEP, 0.0, np.inf
     for iteration in range(1, max_iterations + 1):
         trace.append(here.value)
-        guess = _damped(here.information()) if curvature is None else curvature
+        guess = _damped(here.information()) if curvature is None else Curvature.of(curvature)
         matrix = _updated(guess, secants)
-        step = _solve(matrix, here.gradient)
+        try:
+            step = matrix.solve(here.gradient)
+        except np.linalg.LinAlgError:
+            step = np.zeros_like(point)
         if not here.gradient @ step > 0:  # rounding in the updates has cost it its definiteness
             secants.clear()
-            matrix, step = guess, _solve(guess, here.gradient)
+            matrix, step = guess, guess.solve(here.gradient)
         gain = 0.5 * float(here.gradient @ step)
         stalled = iteration > _PATIENCE and max(trace) < max(trace[:-_PATIENCE]) + tolerance
         first_gain, least_gain = max(first_gain, gain), min(least_gain, gain)
         if gain < tolerance or (stalled and least_gain < blur):
-            return Optimum(point, here.value, matrix, True, tuple(trace))
+            return Optimum(point, here.value, matrix.dense(), True, tuple(trace))
         done = np.log(first_gain / least_gain) / np.log(2 * first_gain / tolerance)
         progress(done, f"Fitting, iteration {iteration}")
         learning = bool(secants) or gain < learn_below or curvature is not None
@@ -97,9 +104,9 @@ def maximise(
             radius = 0.0
         if radius < _MIN_STEP:  # the value and the gradient disagree, so it would only creep
             converged = least_gain < _BLURS_WHEN_STUCK * blur
-            return Optimum(point, here.value, matrix, converged, tuple(trace))
+            return Optimum(point, here.value, matrix.dense(), converged, tuple(trace))
         point, here, radius = point + step, there, min(2.5 * radius, _MAX_STEP)
-    return Optimum(point, here.value, matrix, False, tuple(trace))
+    return Optimum(point, here.value, matrix.dense(), False, tuple(trace))
 
 
 def observed_information(objective: Objective, point: Floats, step: float = 1e-4) -> Floats:
@@ -110,20 +117,17 @@ def observed_information(objective: Objective, point: Floats, step: float = 1e-4
     return (matrix + matrix.T) / 2
 
 
-def _solve(matrix: Floats, gradient: Floats) -> Floats:
-    return np.asarray(np.linalg.solve(matrix, gradient), dtype=float)
-
-
-def _damped(information: Floats) -> Floats:
+def _damped(information: Floats | Curvature) -> Curvature:
     # The outer product is singular where parameters outnumber subjects.
-    return information + np.diag(1e-4 * np.diag(information) + 1e-6)
+    matrix = Curvature.of(information)
+    return matrix.plus_diagonal(1e-4 * matrix.diagonal() + 1e-6)
 
 
-def _within(radius: float, step: Floats, matrix: Floats, gradient: Floats) -> Floats:
+def _within(radius: float, step: Floats, matrix: Curvature, gradient: Floats) -> Floats:
     damping = 0.0
     while (excess := np.abs(step).max() / radius) > 1:
         damping = max(3 * damping, 0.3 * (excess - 1) * (gradient @ step) / (step @ step), 0.5)
-        step = _solve(matrix + damping * np.eye(len(step)), gradient)
+        step = matrix.plus_diagonal(np.full(len(step), damping)).solve(gradient)
     return step
 
 
@@ -136,11 +140,14 @@ def _climbs(here: Evaluation, there: Evaluation, step: Floats, floor: float) -> 
     return climbs and bool(np.isfinite(by_slopes + gain))
 
 
-def _updated(matrix: Floats, secants: Iterable[tuple[Floats, Floats]]) -> Floats:
+def _updated(matrix: Curvature, secants: Sequence[tuple[Floats, Floats]]) -> Curvature:
     """After a BFGS update for each secant, damped as by Powell to stay positive definite."""
-    added, removed = np.zeros((2, _MEMORY, len(matrix)))
+    if not secants:
+        return matrix
+    pulls = matrix.times(np.array([step for step, _ in secants]))
+    added, removed = np.zeros((2, *pulls.shape))
     for i, (step, change) in enumerate(secants):
-        predicted = matrix @ step + (added @ step) @ added - (removed @ step) @ removed
+        predicted = pulls[i] + (added @ step) @ added - (removed @ step) @ removed
         expected, seen = float(step @ predicted), float(step @ change)
         if not expected > 0:
             continue
@@ -148,4 +155,4 @@ def _updated(matrix: Floats, secants: Iterable[tuple[Floats, Floats]]) -> Floats
             share = 0.8 * expected / (expected - seen)
             change, seen = share * change + (1 - share) * predicted, 0.2 * expected
         added[i], removed[i] = change / np.sqrt(seen), predicted / np.sqrt(expected)
-    return matrix + added.T @ added - removed.T @ removed
+    return matrix.plus(np.vstack([added, removed]), np.repeat([1.0, -1.0], len(secants)))
