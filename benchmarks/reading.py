@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 import pandas as pd
@@ -23,21 +23,24 @@ NACC_SCORES = {"NACCMMSE": 30, "NACCMOCA": 30, "CDRSUM": 18, "TRAILA": 150, "TRA
 NACC_SCORES |= dict.fromkeys(["ANIMALS", "VEG", "BOSTON", "WAIS", "LOGIMEM", "MEMUNITS"], 25)
 
 
-def fastest(work: Callable[[], object], repeats: int = 5) -> float:
+def fastest(work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
     def once() -> float:
-        start = perf_counter()
+        start = clock()
         work()
-        return perf_counter() - start
+        return clock() - start
 
-    return min(once() for _ in range(repeats))
+    return min(once() for _ in range(5))
 
 
 def compare(title: str, table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False)
-    ours = fastest(lambda: read_cohort(path))
-    bare = fastest(lambda: pd.read_csv(path))
+    readers = (lambda: read_cohort(path), lambda: pd.read_csv(path))
+    ours, bare = map(fastest, readers)
+    our_cpu, bare_cpu = (fastest(reader, process_time) for reader in readers)
     shape = f"{len(table):,} × {table.shape[1]}"
-    print(f"{title:22}{shape:>14}{ours:9.3f}{bare:10.3f}{ours / bare:7.1f}")
+    print(
+        f"{title:22}{shape:>14}{ours:9.3f}{bare:10.3f}{ours / bare:7.1f}{our_cpu / bare_cpu:7.1f}"
+    )
 
 
 def write_nacc(path: Path, visits: int) -> None:
@@ -80,7 +83,9 @@ def main(nacc_visits: int = 200_000) -> None:
         write_nacc(path, nacc_visits)
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             print(fresh.submit(map_and_load, path).result())
-        print(f"{'':36}{'seconds':>9}{'read_csv':>10}{'ratio':>7}  (target {TARGET_RATIO})")
+        print(
+            f"{'':36}{'seconds':>9}{'read_csv':>10}{'ratio':>7}{'CPU':>7}  (target {TARGET_RATIO})"
+        )
         compare("ADNIMERGE-shaped", adnimerge(4000), path)
         noise = np.random.default_rng(0).normal(size=(16_000, 111)).round(4)
         markers = pd.DataFrame(noise).add_prefix("marker")

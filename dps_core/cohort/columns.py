@@ -66,13 +66,14 @@ class Column:
     @classmethod
     def _of_decimals(cls, texts: pa.Array) -> Self:
         """Measurements repeat too rarely for a search for repeats to pay."""
-        filled, rows = pc.not_equal(texts, ""), _positions(len(texts))
-        codes = rows[: filled.true_count]
-        if filled.false_count:
-            rows, texts = (
-                np.flatnonzero(filled.to_numpy(zero_copy_only=False)),
-                texts.filter(filled),
-            )
+        _, offsets, content = texts.buffers()
+        bounds = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+        filled, rows = bounds[1:] != bounds[:-1], _positions(len(texts))
+        codes = rows[: np.count_nonzero(filled)]
+        if len(codes) < len(rows):  # an empty cell has no bytes, so only its offset need go
+            rows = np.flatnonzero(filled)
+            kept = pa.py_buffer(np.append(bounds[rows], bounds[-1]))
+            texts = pa.LargeStringArray.from_buffers(len(rows), kept, content)
         return cls(rows, codes, texts, converted=texts.cast(pa.float64()).to_numpy())
 
     @classmethod
@@ -169,7 +170,7 @@ class Column:
     def _points_may_group(self) -> bool:
         """Whether values are 987 and 1.234, with none between that would show a decimal point."""
         values = np.abs(self._parsed[0])
-        if (values >= 1000).any() or not ((values >= 100).any() and (values < 10).any()):
+        if not (100 <= np.fmax.reduce(values, initial=0) < 1000 and (values < 10).any()):
             return False
         fractions = values[(values != np.rint(values)) & ~np.isnan(values)]
         if not 1 <= fractions.min(initial=1) <= fractions.max(initial=0) < 100:

@@ -58,6 +58,8 @@ def find_header(rows: Sequence[Sequence[object]]) -> tuple[int, float]:
     """
     best = (0, 0.0)
     for position, row in enumerate(rows):
+        if len(row) - row.count("") + 2 <= best[1]:
+            continue
         names = [name for name in column_names(row) if name]
         widest_below = max(map(len, rows[position + 1 :]), default=len(names))
         if len(names) < 2 or widest_below < len(names) / 2 or len(names) + 2 <= best[1]:

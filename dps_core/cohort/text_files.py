@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
@@ -125,7 +126,8 @@ class _Body:
         short = self._check_uneven(uneven, lines)
         if uneven:
             table = _with_rows(table, uneven)
-        columns = [Column.of(table[name][:limit]) for name in names]
+        with ThreadPoolExecutor(2) as pool:  # Arrow converts without the GIL
+            columns = list(pool.map(Column.of, table[:limit].columns))
         return Cells(lines[:limit], columns, [row for row in short if row < (limit or count)])
 
     def _batches(

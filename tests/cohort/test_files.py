@@ -87,6 +87,15 @@ def test_a_wrong_encoding_is_refused(read, encoding, cause):
         read(CSV.replace("volume", "Объём").encode("cp1251"), encoding=encoding)
 
 
+@pytest.mark.parametrize("blank", [[], [0], [1, 2, 2399], range(50, 2400, 2)])
+def test_long_columns_of_decimals_keep_each_value_in_its_row(read, blank):
+    table = tidy(600)[["subject", "age"]].assign(x=np.arange(2400) / 8 + 0.01, y=np.arange(2400))
+    table.loc[list(blank), "x"] = np.nan
+    for source in (read(table).cohort, read_cohort(table.astype({"x": "str"}).fillna("")[3:])):
+        found = source.visits["x"].to_numpy()
+        np.testing.assert_array_equal(found, table["x"][-len(found) :])
+
+
 def save_zip(table, path):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("export/data.csv", table.to_csv(index=False))
