@@ -2,7 +2,9 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,11 +58,22 @@ def create_app(settings: Settings, *, hosted: bool) -> Dash:
     for path in {"/health", f"{settings.path_prefix}health"}:
         server.get(path)(service.health)
     server.register_error_handler(Exception, _refuse)
-    app = _dash_app(server, settings, database)
-    # Dash registers the last of its inline scripts on its first request.
-    server.test_client().get("/health")
+    with _signal_handlers_kept():
+        app = _dash_app(server, settings, database)
+        # Dash registers the last of its inline scripts on its first request.
+        server.test_client().get("/health")
     policy["script-src"] += app.csp_hashes()
     return app
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """Dash's own, which are for streams, deadlock on two signals at once, as `uv run` can send."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    yield
+    for number, handler in before.items():
+        if signal.getsignal(number) is not handler:
+            signal.signal(number, handler)
 
 
 def _dash_app(server: Flask, settings: Settings, database: Database) -> Dash:

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from threadpoolctl import threadpool_limits
+with suppress(KeyboardInterrupt, Exception):  # a job meets any fault again, and reports it
+    from threadpoolctl import threadpool_limits
 
-import dps_core.web.manager  # noqa: F401
-from dps_core.workspace import kernels
+    import dps_core.web.manager  # noqa: F401
+    from dps_core.workspace import kernels
 
-threadpool_limits(1)
-with suppress(Exception):  # a job meets the fault again, and reports it
+    threadpool_limits(1)
     kernels.load()

@@ -1,6 +1,7 @@
 """A job's process inherits nothing from the web worker that starts it."""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -70,6 +71,7 @@ def main():
     model = dps_core.load_model(ROOT / "tests" / "stored" / dps_core.__version__ / "dps.json")
     model_id = workspace.models.add(model, "Model")
     visitor.reload()
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL  # Dash's handler can deadlock
     stall_a_request()
     run_a_trial(workspace, visitor, model_id, seed=1)
 
