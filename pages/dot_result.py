@@ -30,7 +30,7 @@ def layout(model_id: str) -> Any:
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dot-model", data=model_id),
         dmc.Stack(show_blocks(verdict(results.model)), gap="xs"),
-        dmc.SegmentedControl(id="dot-section", data=sections, value="course", fullWidth=True),
+        dmc.Group(dmc.SegmentedControl(id="dot-section", data=sections, value="course")),
         html.Div(biomarker_pickers(results, entry), id="dot-pickers", hidden=True),
         dcc.Loading(
             dmc.Stack(id="dot-blocks", gap="lg", mih=80),

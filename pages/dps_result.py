@@ -49,7 +49,6 @@ def layout(model_id: str, tab: str = "") -> Any:
         id="dps-tab",
         data=[{"value": name, "label": title} for name, title in titles.items()],
         value=tab if tab in titles else "curves",
-        color="brand",
     )
     blocks = dcc.Loading(
         dmc.Stack(id="dps-blocks", gap="lg", mih=200),

@@ -129,4 +129,5 @@ def find_subjects(cohort: Cohort, text: str) -> pd.DataFrame:
     found = words.apply(lambda column: column.str.contains(text, case=False, regex=False))
     table = table[found.any(axis=1)]
     ids = table["subject"]
-    return table.iloc[np.lexsort((ids.str.len(), ids != text))]  # and 2 before 10
+    stems = pd.factorize(ids.str.rstrip("0123456789"), sort=True)[0]
+    return table.iloc[np.lexsort((ids.str.len(), stems, ids != text))]  # and 2 before 10

@@ -17,6 +17,8 @@ USUAL_CODES = [-9999, -999, -99, -88, -77, -9, -8, -7, -4, -1, 77, 88, 95, 96, 9
 USUAL_CODES += [777, 888, 995, 996, 997, 998, 999, 8888, 9999, 99999]
 
 _FEWEST_TO_JUDGE = 20
+_WITH_RANGE = re.compile(r"(.+?)\s*[(\[]?\s*(?:0\s*(?:-|–|to)|/|out of|max\.?)\s*(\d+)\s*[)\]]?")
+_WITH_UNIT = re.compile(r"(.+?)\s*[(\[]((?:[mc]m[3³]|ml|[pnµμu]g/m?l|s))[)\]]", re.IGNORECASE)
 
 
 @cache
@@ -33,9 +35,18 @@ def _scales() -> list[tuple[re.Pattern[str], Marker]]:
 
 @lru_cache(maxsize=32_768)
 def known_scale(name: str) -> Marker | None:
-    """The scale that a column's name points to."""
-    scale = next((scale for names, scale in _scales() if names.fullmatch(key(name))), None)
+    """The scale that a column's name points to. A range or a unit after the name must suit it."""
+    scale = _named(name)
+    if not scale and (parts := _WITH_RANGE.fullmatch(name)) and (found := _named(parts[1])):
+        scale = found if (found.lower, found.upper) == (0, int(parts[2])) else None
+    if not scale and (parts := _WITH_UNIT.fullmatch(name)) and (found := _named(parts[1])):
+        suits = found.unit == parts[2] or (found.upper is None and not found.unit)
+        scale = found.model_copy(update={"unit": parts[2]}) if suits else None
     return scale and scale.model_copy(update={"name": name})
+
+
+def _named(name: str) -> Marker | None:
+    return next((scale for names, scale in _scales() if names.fullmatch(key(name))), None)
 
 
 def outside(marker: Marker, values: Floats) -> Mask:

@@ -30,9 +30,10 @@ def check_ids_across_sites(rows: Rows, name: str) -> None:
         return
     subjects = pairs.loc[shared, "subject"]
     lines = listed(rows.lines[subjects.index[subjects == subjects.iloc[0]]], 3)
-    found = f"IDs that have more than one {name}: {subjects.nunique():,}, as on lines {lines}."
+    share = f"{subjects.nunique():,} of the {pairs['subject'].nunique():,} IDs"
+    found = f'"{name}" differs between the rows of {share} (such as lines {lines}).'
     if (shared.groupby(pairs["site"]).mean() > 0.5).any():
-        question = f"{found} Are those different people, or the same person at several sites?"
+        question = f"{found} Is an ID at two sites two different people, or the same person?"
         raise Question(question, "site", [name, ""])
     rows.notes.append(f"{found} Each is taken for one person who moved.")
 

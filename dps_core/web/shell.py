@@ -40,6 +40,7 @@ _THEME: Any = {
         "Badge": {"defaultProps": {"variant": "light", "tt": "none", "fw": 600, "radius": "sm"}},
         "Combobox": {"defaultProps": {"keepMounted": False}},  # closed lists cost as much as open
         "Modal": {"defaultProps": {"centered": True, "closeButtonProps": {"aria-label": "Close"}}},
+        "SegmentedControl": {"defaultProps": {"color": "brand"}},
     },
 }
 

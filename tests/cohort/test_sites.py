@@ -17,7 +17,7 @@ RIGHT = TABLE.assign(subject=SITES["Centre"] + "/" + SITES["subject"].astype(str
 
 
 def test_ids_that_sites_reuse_raise_a_question(read):
-    with pytest.raises(InputError, match=r"more than one Centre: 3,.*--site Centre\|''"):
+    with pytest.raises(InputError, match=r"rows of 3 of the 27 IDs.*--site Centre\|''"):
         read(SITES)
     assert read(SITES, site="").cohort.visits["subject"].nunique() == 27
     assert read(SITES, keep=["Centre=Oslo"]).cohort.visits["subject"].nunique() == 3

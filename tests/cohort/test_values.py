@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 from dps_core.cohort.guess import guess_mapping
 from dps_core.cohort.mapping import Mapping
 from dps_core.cohort.read import read_cohort, read_with_report
+from dps_core.cohort.scales import known_scale
 from dps_core.cohort.store import load_cohort, save_cohort
 from dps_core.errors import InputError
 from tests.cohort.studies import adnimerge, tidy
@@ -81,6 +82,21 @@ def test_a_late_measurement_is_no_covariate(read):
         1,
         2,
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        *((name, "MMSE (points)") for name in ("MMSE (0-30)", "MMSE/30", "mmse [0 to 30]")),
+        ("Hippocampus (cm³)", "Hippocampus (cm³)"),
+        ("TAU [pg/mL]", "Tau (pg/mL)"),
+        ("TMT-A (s)", "Trail Making A (s)"),
+        *((name, None) for name in ("MMSE (0-100)", "MMSE (z)", "MMSE (s)", "Tau/181")),
+    ],
+)
+def test_a_range_or_a_unit_in_a_name_must_suit_the_scale(name, title):
+    scale = known_scale(name)
+    assert (scale and scale.title) == title
 
 
 def test_a_known_scale_brings_its_range(read):

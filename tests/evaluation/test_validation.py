@@ -117,6 +117,8 @@ def test_a_saved_model_is_tested_on_another_cohort_and_keeps_both(model, crossed
         assert "no better than the last value" in str(place).lower()
     assert not text.forecast_warning(validation.with_validation(model, crossed), model.markers[0])
     assert "another cohort (clinic)" in text.accuracy(tested)
+    shown = {each.marker for each in text.labelled(model, crossed).errors}
+    assert shown == {each.label or each.name for each in model.markers}
     assert [len(section.blocks()) > 1 for section in card_sections(tested)] == [True] * 4
 
 

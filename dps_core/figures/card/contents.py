@@ -34,7 +34,8 @@ def card_sections(model: ProgressionModel) -> list[Section]:
 
 
 def _summary(model: ProgressionModel) -> list[Block]:
-    summary, validations = model.cohort, text.validations_of(model)
+    summary = model.cohort
+    validations = [text.labelled(model, each) for each in text.validations_of(model)]
     ages = " Nearly all entered at ages {:g} to {:g}.".format(*summary.entry_ages)
     blocks: list[Block] = [
         f"{text.origin(model)}{ages * summary.time_is_age} A tenth were followed for over "
@@ -71,12 +72,12 @@ def _evidence(model: ProgressionModel, validation: Validation) -> list[Block]:
     return [
         f"{text.design(validation)}. {method}",
         *map(Notice, validation.notes),
-        tables.forecast_table(validation),
+        tables.forecast_table(text.labelled(model, validation)),
         *_error_charts(model, validation),
         *tables.diagnosis_tables(validation),
         *tables.conversion_tables(validation),
         *_calibration_charts(validation),
-        *tables.split_tables(validation, "horizon", "visits", "sex", "age"),
+        *tables.split_tables(text.labelled(model, validation), "horizon", "visits", "sex", "age"),
     ]
 
 

@@ -38,7 +38,20 @@ def design(validation: Validation) -> str:
 
 def accuracy(model: ProgressionModel) -> str:
     """The headline of each validation, short enough for a clinical note."""
-    return " ".join(_headline(each) for each in validations_of(model)) or NOT_VALIDATED
+    return (
+        " ".join(_headline(labelled(model, each)) for each in validations_of(model))
+        or NOT_VALIDATED
+    )
+
+
+def labelled(model: ProgressionModel, validation: Validation) -> Validation:
+    """To be read: with each marker under the label that the model's other pages use."""
+    labels = {marker.name: marker.label for marker in model.markers}
+    errors = [
+        each.model_copy(update={"marker": labels.get(each.marker) or each.marker})
+        for each in validation.errors
+    ]
+    return validation.model_copy(update={"errors": tuple(errors)})
 
 
 def forecast_warning(model: ProgressionModel, marker: Marker) -> str:

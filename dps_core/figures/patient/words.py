@@ -148,7 +148,7 @@ def crossing(result: Crossing, condition: str, warning: str = "") -> Statement:
 
 
 def against_projection(result: FollowUp) -> Statement:
-    headline = "As expected"
+    headline = "Within the expected range"
     if not INTERVAL[0] <= result.worse_than <= INTERVAL[1]:
         headline = f"{'Faster' if result.worse_than > 0.5 else 'Slower'} than expected"
     share, side = max((result.worse_than, "worse"), (1 - result.worse_than, "better"))

@@ -96,7 +96,7 @@ def test_a_crossing_in_words(chances, headline):
     assert words.crossing(crossing, "if alive").headline == headline
 
 
-@pytest.mark.parametrize(("later", "verdict"), [(12, "Faster"), (4, "As"), (0.5, "Slower")])
+@pytest.mark.parametrize(("later", "verdict"), [(12, "Faster"), (4, "Within"), (0.5, "Slower")])
 def test_a_new_visit_is_judged_against_its_projection(model, later, verdict):
     outlook = Outlook.of(model, patient(CDRSB=[3, later], MMSE=[25, None]))
     result = influence.follow_up(outlook)
