@@ -13,7 +13,7 @@ from dps_core.dps.design import Design
 from dps_core.dps.estimates import Estimates, calibrated_curves, standard_curves
 from dps_core.dps.findings import findings_of, refusal_of
 from dps_core.dps.identifiability import check_identifiability
-from dps_core.dps.marginal import MarginalLikelihood, climb, first_guess
+from dps_core.dps.marginal import MarginalLikelihood, climb
 from dps_core.dps.model import DpsModel
 from dps_core.dps.paper import PaperFit
 from dps_core.dps.paper_cohort import PaperCohort, with_paper_findings
@@ -21,6 +21,7 @@ from dps_core.dps.parameters import Layout
 from dps_core.dps.posterior import posterior
 from dps_core.dps.selection import DpsOptions, Method
 from dps_core.dps.staging import score_errors, scores_at
+from dps_core.dps.start import rough_start
 from dps_core.errors import InputError
 from dps_core.model.provenance import Convergence, Provenance
 from dps_core.model.summary import CohortSummary
@@ -78,7 +79,8 @@ def _fit(whole: Cohort, options: DpsOptions, seed: int, progress: Progress) -> D
         progress = portion(progress, 0.6, 1)
 
     likelihood = MarginalLikelihood.of(layout, panel)
-    top = climb(likelihood, first_guess(likelihood, panel), progress=portion(progress, 0, 0.9))
+    start = rough_start(likelihood, panel, portion(progress, 0, 0.3))
+    top = climb(likelihood, start, progress=portion(progress, 0.3, 0.9))
     progress(0.9, "Scoring the subjects")
     vector = likelihood.whole(top.parameters)
     lines = posterior(

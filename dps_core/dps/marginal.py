@@ -175,7 +175,7 @@ def climb(
     tolerance: float = TOLERANCE,
     progress: Progress = silent,
 ) -> Optimum:
-    subjects = len(likelihood.weights)
+    subjects = float(likelihood.weights.sum())
     return maximise(
         likelihood,
         start,
@@ -185,30 +185,6 @@ def climb(
         max_iterations=300,
         progress=progress,
     )
-
-
-def first_guess(likelihood: MarginalLikelihood, panel: Panel) -> Floats:
-    """Gentle curves, each as steep as its marker goes with the others."""
-    layout, direction = likelihood.layout, likelihood.direction
-    vector = layout.prior[0].copy()
-    markers, population, _ = layout.split(vector)
-    markers[:, column.SPAN] = 1.4 * direction / np.abs(direction).max()
-    markers[:, column.LOG_NOISE : column.LOG_DOF] = -1.0, -0.8, -1.5
-    markers[:, column.LOADING] = 0.5 * _main_contrast(panel, direction)
-    population[kernel.COUPLING] = 0.1
-    return vector[layout.free]
-
-
-def _main_contrast(panel: Panel, direction: Floats) -> Floats:
-    """How subjects' mean values differ most, apart from in `direction`."""
-    begins = np.flatnonzero(np.diff(panel.owner, prepend=-1))
-    sums = np.add.reduceat(np.nan_to_num(panel.standard), begins)
-    means = sums / np.maximum(np.add.reduceat(~np.isnan(panel.standard) * 1.0, begins), 1)
-    means -= means.mean(axis=0)
-    means -= np.outer(means @ direction, direction)
-    variances, axes = np.linalg.eigh(means.T @ means / len(means))
-    axis = axes[:, -1]
-    return axis * np.sign(axis[np.abs(axis).argmax()]) * np.sqrt(abs(variances[-1]))
 
 
 def _t_constants(dof: Floats, longest: int) -> Floats:
