@@ -48,11 +48,11 @@ class Witness:
 
 
 def workers_memory(server: Server) -> float:
-    """Resident megabytes of the web workers. A job's memory ends with its process."""
+    """Resident megabytes of the web workers and their fork servers. A job's ends with its process."""
     total = 0
     for worker in server.process.children():
         with suppress(psutil.NoSuchProcess):
-            total += worker.memory_info().rss
+            total += sum(each.memory_info().rss for each in (worker, *worker.children()))
     return total / 1e6
 
 

@@ -28,7 +28,8 @@ def run(case: Case, sheet: Sheet, _screenshots: Path | None) -> None:
     dps(f"simulate out.csv --model {case.kind} --subjects {case.subjects}")
     dps("convert cohort.csv -o out.csv")
     dps(f"{fit} -o model.json")
-    if not load_model(case.folder / "model.json").why_not_for_staging:
+    stages = not load_model(case.folder / "model.json").why_not_for_staging
+    if stages:
         dps("stage model.json patient.csv -o out.csv", 1.5, "stage, one patient")
         dps("stage model.json cohort.csv -o out.csv", step="stage, the cohort")
         dps("forecast model.json patients.csv --at future.csv -o out.csv")
@@ -38,4 +39,5 @@ def run(case: Case, sheet: Sheet, _screenshots: Path | None) -> None:
         refit("--method paper")
     if case.refits:
         refit("--bootstrap 100")
+    if case.refits and stages:
         dps("validate cohort.csv --model model.json")

@@ -35,5 +35,6 @@ def run(case: Case, sheet: Sheet, _screenshots: Path | None) -> None:
     if case.refits:
         with sheet.timing(f"bootstrap_{case.kind}, 100 replicates"):
             getattr(dps_core, f"bootstrap_{case.kind}")(model, cohort, 100)
+    if case.refits and not model.why_not_for_staging:
         with sheet.timing("validate"):
             dps_core.validate(cohort, model)

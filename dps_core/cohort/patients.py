@@ -62,12 +62,14 @@ class Patients:
         reasons = [known.get(subject, NO_VISITS) for subject in subjects.tolist()]
         return pd.Series(reasons, index=subjects.index, dtype="str")
 
-    def batches(self, times: pd.DataFrame) -> Iterator[tuple[Cohort, Ints]]:
+    def batches(
+        self, times: pd.DataFrame, rows_each: int = BATCH_ROWS
+    ) -> Iterator[tuple[Cohort, Ints]]:
         """A few whole subjects at a time: their visits, and the positions of their `times`."""
         owner, subjects = pd.factorize(self.cohort.visits["subject"])
         asker = subjects.get_indexer(times["subject"])
         asked = np.bincount(asker[asker >= 0], minlength=len(subjects))
-        batch_of = np.where(asked > 0, (np.cumsum(asked) - asked) // BATCH_ROWS, -1)
+        batch_of = np.where(asked > 0, (np.cumsum(asked) - asked) // rows_each, -1)
         visits = _positions(batch_of[owner])
         for batch, rows in _positions(np.append(batch_of, -1)[asker]).items():
             if batch >= 0:

@@ -74,6 +74,6 @@ def fit(
     fitted.save(output)
     say(*fitted.account())
     if report:
-        dps_core.write_report(
-            fitted, visits, report, **({"cut_points": cut_points} if cut_points else {})
-        )
+        extras = {"cut_points": cut_points} if cut_points else {}
+        with progress_bar() as progress:
+            dps_core.write_report(fitted, visits, report, progress=progress, **extras)

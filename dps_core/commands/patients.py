@@ -30,7 +30,8 @@ def stage(model: ModelFile, visits: VisitsFile, output: Output, roles: dict[str,
     """Write each visit's stage, with its 90% interval."""
     check_outputs([output], [model, visits, roles.get("mapping")])
     fitted, patients = _read(model, visits, roles)
-    table = fitted.stage(patients)
+    with progress_bar() as progress:
+        table = fitted.stage(patients, progress=progress)
     _write(table, output)
     if unlike := table.loc[table["unlike_cohort"].fillna("") != "", "subject"].nunique():
         say(f"Patients unlike the model's cohort: {unlike:,}. The column `unlike_cohort` says how.")

@@ -13,25 +13,35 @@ from plotly.offline import get_plotlyjs
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.figures.fit_blocks import verdict
-from dps_core.figures.sections import Chart, Contents, Section
+from dps_core.figures.sections import Block, Chart, Contents, Section
 from dps_core.figures.theme import CONFIG
 from dps_core.files import csv_bytes, excel_bytes, write_atomically
 from dps_core.model.base import ProgressionModel
 from dps_core.model.provenance import SIMULATED_LABEL
+from dps_core.progress import Progress, portion, silent
 
 _SHEET_ROWS = 1_000_000  # Excel's limit is a little more
 
 
 def write_report(
-    model: ProgressionModel, cohort: Cohort, folder: str | Path, **options: Any
+    model: ProgressionModel,
+    cohort: Cohort,
+    folder: str | Path,
+    *,
+    progress: Progress = silent,
+    **options: Any,
 ) -> Path:
     """Write report.html, which names no subject, and the tables that do. Gives the report's path.
 
     A DPS model takes the option `cut_points`, a value for each marker to be ordered by one.
     """
     module = import_module(f"dps_core.figures.{model.kind}_report")
+    progress(0, "Report: scoring the subjects")
     contents: Contents = module.contents(model, cohort, **options)
-    written = {"report.html": report_html(model, contents.sections).encode()}
+    written = {
+        "report.html": report_html(model, contents.sections, portion(progress, 0.2, 0.8)).encode()
+    }
+    progress(0.8, "Report: writing the tables")
     written |= {f"{name}.csv": csv_bytes(table) for name, table in contents.exports.items()}
     if contents.exports:
         written["tables.xlsx"] = workbook(contents.exports)
@@ -53,7 +63,13 @@ def workbook(tables: Mapping[str, pd.DataFrame]) -> bytes:
     )
 
 
-def report_html(model: ProgressionModel, sections: Sequence[Section]) -> str:
+def report_html(
+    model: ProgressionModel, sections: Sequence[Section], progress: Progress = silent
+) -> str:
+    def blocks_of(section: Section) -> Sequence[Block]:
+        progress(sections.index(section) / len(sections), f"Report: {section.title}")
+        return section.blocks()
+
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["plot"] = _plot
@@ -63,6 +79,7 @@ def report_html(model: ProgressionModel, sections: Sequence[Section]) -> str:
         label=SIMULATED_LABEL if model.provenance.simulated else "",
         notices=verdict(model),
         sections=sections,
+        blocks_of=blocks_of,
         plotly=get_plotlyjs(),
     )
 

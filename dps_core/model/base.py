@@ -22,6 +22,7 @@ from dps_core.records import Floats, Record
 FORMAT_VERSION: Final = 1
 INTERVAL = (0.05, 0.95)
 SUFFIXES = {"": 0.5, "_low": INTERVAL[0], "_high": INTERVAL[1]}
+_VISITS_A_STEP = 2000
 
 Visits: TypeAlias = str | Path | pd.DataFrame | Cohort | Patients
 
@@ -97,11 +98,15 @@ class ProgressionModel(Record, ABC):
             **roles,
         )
 
-    def stage(self, visits: Visits) -> pd.DataFrame:
+    def stage(self, visits: Visits, *, progress: Progress = silent) -> pd.DataFrame:
         """One row a visit: the score with its 90% interval, or the `reason` why there is none."""
         self.require_fit_for_staging()
         patients = self.read(visits)
-        staged = self.score_visits(patients.cohort)
+        everyone, parts = patients.cohort.visits, []
+        for cohort, rows in patients.batches(everyone, _VISITS_A_STEP):
+            progress(rows[0] / len(everyone), "Staging")
+            parts.append(self.score_visits(cohort))
+        staged = pd.concat(parts or [self.score_visits(patients.cohort)], ignore_index=True)
         unlike = unlike_cohort(self, patients.cohort, staged).reindex(staged["subject"])
         return patients.with_refused(staged.assign(unlike_cohort=unlike.array))
 

@@ -85,6 +85,15 @@ def test_a_patient_unlike_the_cohort_is_flagged_at_each_visit(demo_model):
     assert first == second and first.startswith("age is outside") and usual == ""
 
 
+def test_a_long_file_is_staged_in_steps_with_the_same_result(demo_model):
+    visits, steps = simulate_with_truth(450, seed=4)[0].visits, []
+    patients = demo_model.read(visits)
+    staged = demo_model.stage(patients, progress=lambda fraction, _: steps.append(fraction))
+    at_once = demo_model.score_visits(patients.cohort)
+    pd.testing.assert_frame_equal(staged[at_once.columns], at_once)
+    assert len(steps) > 1 and steps == sorted(steps)
+
+
 def test_nobody_to_stage_gives_only_reasons(demo_model):
     visits = pd.DataFrame({"subject": ["a"], "age": 75, "MMSE": [45]})
     assert demo_model.stage(visits)["score"].isna().all()
