@@ -48,7 +48,7 @@ class Witness:
 
 
 def workers_memory(server: Server) -> float:
-    """Resident megabytes of the web workers and their fork servers. A job's ends with its process."""
+    """Resident megabytes of the web workers and their fork servers, but not of jobs."""
     total = 0
     for worker in server.process.children():
         with suppress(psutil.NoSuchProcess):
