@@ -20,6 +20,10 @@ MAX_WAITING = 100
 _DOUBLE_CLICK_SECONDS = 1.0
 
 
+class QueueFullError(InputError):
+    """An account has as many jobs waiting as it may."""
+
+
 class Job(Record):
     id: str
     task: str
@@ -74,7 +78,7 @@ class Jobs:
             expire_leases(self._database)
             if twin := self._twin(model_id, request):
                 return twin
-            self._require_room()
+            self._require_room(low_priority)
             job_id = new_id()
             self._database.insert(
                 "jobs",
@@ -135,7 +139,7 @@ class Jobs:
             job = self.get(job_id)
             if job.state in ("failed", "cancelled"):
                 self._require_visible(job.cohort_id, job.model_id)
-                self._require_room()
+                self._require_room(job.low_priority)
                 fresh = {"fraction": 0, "message": "", "lease": None, "ended": None}
                 self._database.update("jobs", job_id, state="queued", created=time.time(), **fresh)
 
@@ -171,9 +175,10 @@ class Jobs:
         if model_id is not None:
             self._models.entry(model_id)
 
-    def _require_room(self) -> None:
-        if len(self.active()) >= MAX_WAITING:
-            raise InputError(f"You have {MAX_WAITING} jobs waiting. Let some finish first.")
+    def _require_room(self, low_priority: bool) -> None:
+        """Each priority has its own limit, so that the checks of earlier fits never bar a fit."""
+        if sum(job.low_priority == low_priority for job in self.active()) >= MAX_WAITING:
+            raise QueueFullError(f"You have {MAX_WAITING} jobs waiting. Let some finish first.")
 
 
 def _job(row: sqlite3.Row) -> Job:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pandas as pd
@@ -14,6 +14,7 @@ from dps_core.errors import InputError
 from dps_core.model.base import ProgressionModel
 from dps_core.progress import Progress
 from dps_core.workspace.database import Database
+from dps_core.workspace.jobs import QueueFullError
 from dps_core.workspace.queue import Lease
 from dps_core.workspace.workspace import Workspace
 
@@ -68,9 +69,10 @@ class RunningJob:
                 self.workspace.results.save(model_id, key, content)
             if model.cohort.subjects <= FOLLOW_UP_MAX_SUBJECTS:
                 for task, options in (follow_ups or {}).items():
-                    self.workspace.jobs.submit(
-                        task, cohort_id=self.cohort_id, model_id=model_id, options=options
-                    )
+                    with suppress(QueueFullError):  # the model's pages offer it later
+                        self.workspace.jobs.submit(
+                            task, cohort_id=self.cohort_id, model_id=model_id, options=options
+                        )
 
     def amend_model(self, **fields: Any) -> None:
         """Set these fields of the job's model, and keep what other jobs have set meanwhile."""

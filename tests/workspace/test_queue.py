@@ -209,3 +209,16 @@ def test_follow_ups_wait_to_be_asked_for_on_a_large_cohort(
     run_task(database, claim(database, 1), silent)
     assert alice.jobs.get(job_id).model_id == alice.models.all()[0].id
     assert [job.task for job in alice.jobs.active()] == followed
+
+
+def test_a_full_queue_of_checks_neither_bars_a_fit_nor_loses_it(
+    database, alice, uploaded, model, define_task, monkeypatch
+):
+    define_task("fit", lambda job: job.add_model(model, follow_ups={"check": {}}))
+    define_task("check", low_priority=True)
+    monkeypatch.setattr(jobs, "MAX_WAITING", 1)
+    earlier = alice.jobs.submit("check")
+    job_id = alice.jobs.submit("fit", cohort_id=uploaded)
+    run_task(database, claim(database, 1), silent)
+    assert alice.models.load(alice.jobs.get(job_id).model_id) == model
+    assert [job.id for job in alice.jobs.active()] == [earlier]
