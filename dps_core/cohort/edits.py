@@ -14,12 +14,8 @@ from dps_core.cohort.presets import preset_named
 
 Changes = dict[str, Any]
 
-_STARTS_AFRESH = (
-    "sheet",
-    "encoding",
-    "preset",
-    "shape",
-)  # each undoes the choices that come after it
+# Each undoes the choices that come after it.
+_STARTS_AFRESH = ("sheet", "encoding", "preset", "shape")
 _UNDOES: dict[str, Changes] = {
     "age": {"baseline_age": "", "age_unit": None},
     "baseline_age": {"age": "", "age_unit": None},
