@@ -24,6 +24,7 @@ class Simulated:
     subtype: np.ndarray  # of each subject, from 0; -1 for a control
     inflections: np.ndarray  # (subtypes, markers)
     shares: np.ndarray
+    courses: np.ndarray  # (equally likely stages of a patient, subtypes, markers)
 
     @property
     def first_visits(self) -> pd.DataFrame:
@@ -32,8 +33,7 @@ class Simulated:
     def true_chances(self) -> np.ndarray:
         """(subjects, subtypes), of a patient from their first visit, under normal noise."""
         values = self.first_visits.filter(like="region").to_numpy()
-        scores = np.linspace(0, _LAST_SCORE, 111)[:, None, None]
-        squares = (values[:, None, None] - _curves(scores, self.inflections)) ** 2
+        squares = (values[:, None, None] - self.courses) ** 2
         joint = softmax(np.log(self.shares) - squares.sum(axis=-1) / 2, axis=(1, 2))
         return joint.sum(axis=1)
 
@@ -66,15 +66,44 @@ def simulate(
     errors = _errors(noise, subjects * 5, markers, random)
     values = _curves(scores[:, None], inflections[subtype[owner]])
     values += (errors[owner] + errors[subjects:]) / np.sqrt(2)
-    visits = pd.DataFrame(
-        {
-            "subject": [f"S{each:05d}" for each in owner],
-            "age": (random.normal(70, 7, subjects)[owner] + years).round(3),
-            "diagnosis": np.where(well[owner], "CN", "AD"),
-            **{f"region_{chr(97 + k // 26)}{chr(97 + k % 26)}": v for k, v in enumerate(values.T)},
-        }
-    )
-    return Simulated(visits.round(3), np.where(well, -1, subtype), inflections, shares)
+    visits = _table(owner, random.normal(70, 7, subjects)[owner] + years, well[owner], values)
+    courses = _curves(np.linspace(0, _LAST_SCORE, 111)[:, None, None], inflections)
+    return Simulated(visits, np.where(well, -1, subtype), inflections, shares, courses)
+
+
+def simulate_z_scores(seed: int, subjects: int = 750, markers: int = 8) -> Simulated:
+    """One visit each, from the model of SuStaIn (Young et al. 2018), with three subtypes.
+
+    A subtype is a random order of the events at which a marker reaches z = 1, 2 and 3. Markers
+    are linear in between, and all end at 5. So these subtypes differ little.
+    """
+    random, events, shares = np.random.default_rng(seed), 3 * markers, np.array([0.5, 0.3, 0.2])
+    courses, halfway = np.empty((events, len(shares), markers)), np.empty((len(shares), markers))
+    for g in range(len(shares)):
+        reached: list[list[int]] = [[] for _ in range(markers)]
+        for stage in range(1, events + 1):
+            waiting = [k for k in range(markers) if len(reached[k]) < 3]
+            reached[random.choice(waiting)].append(stage)
+        for k, stages in enumerate(reached):
+            line = [0, *stages, events + 1], [0, 1, 2, 3, _HEIGHT]
+            courses[:, g, k], halfway[g, k] = np.interp(np.arange(events) + 1.5, *line), stages[1]
+    subtype, well = random.choice(3, subjects, p=shares), random.random(subjects) < _CONTROLS
+    values = courses[random.integers(events, size=subjects), subtype] * ~well[:, None]
+    values += random.normal(size=values.shape)
+    visits = _table(np.arange(subjects), random.normal(70, 7, subjects), well, values)
+    return Simulated(visits, np.where(well, -1, subtype), halfway, shares, courses)
+
+
+def _table(
+    owner: np.ndarray, ages: np.ndarray, well: np.ndarray, values: np.ndarray
+) -> pd.DataFrame:
+    columns = {
+        "subject": [f"S{each:05d}" for each in owner],
+        "age": ages,
+        "diagnosis": np.where(well, "CN", "AD"),
+        **{f"region_{chr(97 + k // 26)}{chr(97 + k % 26)}": v for k, v in enumerate(values.T)},
+    }
+    return pd.DataFrame(columns).round(3)
 
 
 def _curves(scores: np.ndarray, inflections: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def shared(_: int = 0) -> None:
         visits = pd.read_csv(COHORTS / f"{name}.csv")
         labels = pd.read_csv(COHORTS / f"{name}_truth.csv").groupby("subject")["subtype"].first()
         subtype = labels[visits["subject"].unique()].to_numpy() - 1
-        truth = Simulated(visits, subtype, np.empty(0), np.empty(0))
+        truth = Simulated(visits, subtype, *np.empty((3, 0)))
         for table in [truth.first_visits] + [visits] * (len(visits) > len(subtype)):
             found = judged(truth, fit_dps(table, subtypes=3), table)
             print(name, f"{len(table)} visits", pd.Series(found).round(3).to_dict(), flush=True)
