@@ -1,9 +1,12 @@
 """Do comparisons of groups keep their level and cover the truth?
 
-`python -m benchmarks.dps_groups [COHORTS]`, for each kind of group, with and without a difference.
+`python -m benchmarks.dps_groups [COHORTS] [CASE ...]`. The last case tosses coins for the patients
+of a real cohort, where the model is not the truth.
 """
 
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,19 +19,23 @@ from dps_core import fit_dps, read_cohort
 from dps_core.dps.groups import EARLIER, FASTER, compare_groups
 
 RATE = 0.25
-CASES = {  # the kind, and the true years earlier and percent faster
-    "observed, no difference": ("observed", 0, 0),
-    "observed": ("observed", 2, 20),
-    "randomised, no difference": ("randomised", 0, 0),
-    "randomised": ("randomised", 0, -25),
-    "started": ("started", 0, -25),
+CASES = {  # the kind, the true years earlier and percent faster, and the group's share
+    "observed, no difference": ("observed", 0, 0, 0.5),
+    "observed": ("observed", 2, 20, 0.5),
+    "a small group, no difference": ("observed", 0, 0, 0.1),
+    "randomised, no difference": ("randomised", 0, 0, 0.5),
+    "randomised": ("randomised", 0, -25, 0.5),
+    "started": ("started", 0, -25, 0.5),
+    "PBC, no difference": ("observed", 0, 0, 0.5),
 }
 
 
-def two_groups(kind: str, earlier: float, faster: float, seed: int, subjects: int = 200):
+def two_groups(
+    kind: str, earlier: float, faster: float, seed: int, subjects: int = 200, share: float = 0.5
+):
     """Yearly visits for four years. The covariate is `group`."""
     random = np.random.default_rng(seed)
-    member, entry = random.random(subjects) < 0.5, random.normal(70, 5, subjects).round(2)
+    member, entry = random.random(subjects) < share, random.normal(70, 5, subjects).round(2)
     start = random.normal(0, 1, subjects) + RATE * earlier * member
     rate = RATE * random.lognormal(-0.125, 0.5, subjects)
     begins = random.uniform(0.5, 2.5, subjects) * (kind == "started")
@@ -42,35 +49,56 @@ def two_groups(kind: str, earlier: float, faster: float, seed: int, subjects: in
     return read_cohort(table, markers=list(CURVES), covariates=["group"], higher_is_worse=["late"])
 
 
-def best_marker_rejects(cohort) -> bool:
-    """MMRM on the middle marker. With no missing visit, it is this ANCOVA of the last one."""
-    ends = cohort.visits.groupby("subject").agg({"middle": ["first", "last"], "group": "first"})
-    first, last, arm = ends.to_numpy(float).T
-    return sm.OLS(last, sm.add_constant(np.column_stack([arm, first]))).fit().pvalues[1] < 0.05
+def mmrm_rejects(cohort) -> dict[str, bool]:
+    """By marker. With no missing visit, MMRM at the last one is this ANCOVA."""
+    subjects, found = cohort.visits.groupby("subject"), {}
+    first, last = subjects.first(), subjects.last()
+    for name in CURVES:
+        design = sm.add_constant(first[["group", name]].astype(float))
+        found[name] = sm.OLS(last[name], design).fit().pvalues["group"] < 0.05
+    return found
 
 
-def main(cohorts: int = 200) -> None:
+def read_pbc():
     markers = "bili,albumin,protime,platelet,ast"
-    pbc = read_cohort(SPLITS.parent / "cohorts/pbcseq.csv", markers=markers, covariates=["trt"])
-    print(*compare_groups(fit_dps(pbc), pbc, "trt", kind="randomised").sentences())
-    for label, (kind, earlier, faster) in CASES.items():
-        tables, mmrm = [], []
-        for seed in range(cohorts):
-            cohort = two_groups(kind, earlier, faster, seed)
-            tables.append(compare_groups(fit_dps(cohort), cohort, "group", kind=kind).table)
-            mmrm += [best_marker_rejects(cohort)] if kind == "randomised" else []
-        found = pd.concat(tables)
-        for measure, truth in (EARLIER, earlier), (FASTER, faster):
-            if len(rows := found[found["measure"] == measure]):
-                covered = ((rows["low"] <= truth) & (truth <= rows["high"])).mean()
-                print(
-                    f"{label}, {measure}: true {truth}, mean {rows['estimate'].mean():.2f} (SE "
-                    f"{rows['estimate'].sem():.2f}); covered {covered:.1%}; p < 0.05 in "
-                    f"{(rows['p'] < 0.05).mean():.1%}"
-                    + (f", MMRM {np.mean(mmrm):.1%}" if mmrm else ""),
-                    flush=True,
-                )
+    return read_cohort(SPLITS.parent / "cohorts/pbcseq.csv", markers=markers, covariates=["trt"])
+
+
+def comparisons(case: str, replicates: range) -> Iterator[pd.DataFrame]:
+    """Each case has seeds of its own, so that their results can be pooled."""
+    kind, earlier, faster, share = CASES[case]
+    if real := case.startswith("PBC"):
+        model, owner = fit_dps(pbc := read_pbc()), pd.factorize(pbc.visits["subject"])[0]
+    for replicate in replicates:
+        seed, group = 100_000 * list(CASES).index(case) + replicate, "trt" if real else "group"
+        if real:
+            coins = np.random.default_rng(seed).random(len(owner))[owner] < share
+            cohort = replace(pbc, visits=pbc.visits.assign(trt=coins * 1.0))
+        else:
+            model = fit_dps(cohort := two_groups(kind, earlier, faster, seed, share=share))
+        table = compare_groups(model, cohort, group, kind=kind).table
+        table["true"] = table["measure"].map({EARLIER: earlier, FASTER: faster})
+        yield table.dropna().assign(
+            case=case, **mmrm_rejects(cohort) if kind == "randomised" else {}
+        )
+
+
+def summary(found: pd.DataFrame) -> pd.DataFrame:
+    found = found.assign(
+        covered=100 * found["true"].between(found["low"], found["high"]),
+        rejected=100 * (found["p"] < 0.05),
+        **{f"MMRM {name}": 100 * found[name].astype(float) for name in CURVES if name in found},
+    )
+    rows = found.groupby(["case", "measure"], sort=False)
+    means = rows[[*found.filter(regex="true|estimate|covered|rejected|MMRM")]].mean()
+    return means.assign(SE=rows["estimate"].sem(), cohorts=rows.size()).round(2)
+
+
+def main(cohorts: str = "200", *cases: str) -> None:
+    print(*compare_groups(fit_dps(pbc := read_pbc()), pbc, "trt", kind="randomised").sentences())
+    for case in cases or CASES:
+        print(summary(pd.concat(comparisons(case, range(int(cohorts))))).to_string(), flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

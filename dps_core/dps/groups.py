@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.tables.sources import Source
@@ -29,7 +29,7 @@ from dps_core.records import Floats
 EARLIER, FASTER, SAVED = "years earlier", "percent faster", "months saved"
 NOT_AN_EFFECT = "The groups were not randomised, so this is an association, and not an effect."
 
-_Z = ndtri(0.975)
+_ENDS = np.array([0.5, 0.025, 0.975])  # an estimate and its interval
 _POINTS = 4096
 _TABLES = ("table", "markers", "courses")
 _COLUMNS = ["estimate", "low", "high", "p"]
@@ -47,7 +47,7 @@ class GroupComparison:
     years: float  # of treatment, over which months are saved
     table: pd.DataFrame  # `contrast`, `measure`, `estimate`, `low`, `high` and `p`
     markers: pd.DataFrame  # the same with `marker`, in its units, and by plain regression
-    courses: pd.DataFrame  # `group`, `years` since entry and the typical `score`
+    courses: pd.DataFrame  # `group`, `years` since entry, the mean `score`, `low` and `high`
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {name: vars(self)[name].to_dict("list") for name in _TABLES}
@@ -190,12 +190,12 @@ def _others(problem: Problem, group: str) -> list[Feature]:
 
 
 class _Effects(NamedTuple):
-    """Each is an estimate and its standard error, on a last axis."""
+    """On a last axis, each has its estimate and then its shares of independent errors."""
 
     log_speed: Floats  # (contrasts)
     gap: Floats  # (contrasts): of the score at entry
-    years: Floats  # (contrasts): that the reference group needs to close that gap
     rate: Floats  # the mean, a year, at the reference group's speed
+    freedom: Floats  # (contrasts): the degrees of it
 
 
 def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
@@ -221,40 +221,53 @@ def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
         vector, theta = prior.whole(point[:-count]), point[-count:]
         rates = population.draw(layout.natural_population(vector), covariates, normals)[1]
         rate = rates.mean() * np.exp(-centre @ theta) / design.time_unit
-        gaps = vector[on_start] / units if units else np.zeros(count)
-        return np.concatenate([theta / sds, gaps, gaps / rate, [rate]])
+        return np.concatenate([[rate], theta / sds, vector[on_start] / units])
 
     point, moved = optimum.parameters, len(prior.blocks[-1]) + count
-    values, slopes = measures(point), np.zeros((3 * count + 1, len(point)))
+    values = measures(point)
+    slopes = np.zeros((len(values), len(point)))
     for place in range(len(point) - moved, len(point)):
         slopes[:, place] = (
             measures(point + 1e-6 * (np.arange(len(point)) == place)) - values
         ) / 1e-6
-    found = np.column_stack([values, accelerated.errors(point, slopes)])
-    log_speed, gap, years = found[:-1].reshape(3, count, 2)
-    return _Effects(log_speed, gap, years, found[-1])
+    found = np.column_stack([values, accelerated.error_root(point, slopes)])
+    log_speed = found[1 : 1 + count]
+    gap = found[1 + count :] if units else np.zeros_like(log_speed)
+    factors, freedom = exposure.small_sample(problem.panel.last_time)
+    for each in log_speed, gap:
+        each[:, 1:] *= factors[:, None]
+    return _Effects(log_speed, gap, found[0], freedom)
 
 
-def _interval(estimate: float, error: float) -> Floats:
-    return estimate + _Z * error * np.array([0, -1, 1])
+def _interval(measure: Floats, freedom: float) -> Floats:
+    """The estimate and its interval, on a new first axis. `measure` is as in `_Effects`."""
+    errors = np.linalg.norm(measure[..., 1:], axis=-1)
+    return measure[..., 0] + np.multiply.outer(stdtrit(freedom, _ENDS), errors)
 
 
-def _p(estimate: float, error: float) -> float:
-    return float(2 * ndtr(-abs(estimate) / error))
+def _ratio(above: Floats, below: Floats, freedom: float) -> Floats:
+    """With Fieller's interval, which holds zero just when the test of `above` does not reject."""
+    signs = np.append(1, np.full(len(above) - 1, -(stdtrit(freedom, _ENDS[2]) ** 2)))
+    a, b, c = (signs @ each for each in (below**2, above * below, above**2))
+    return np.append(above[0] / below[0], (b + np.sqrt(b**2 - a * c) * np.array([-1, 1])) / a)
+
+
+def _p(measure: Floats, freedom: float) -> float:
+    return float(2 * stdtr(freedom, -abs(measure[0]) / np.linalg.norm(measure[1:])))
 
 
 def _table(effects: _Effects, exposure: Exposure, years: float) -> pd.DataFrame:
-    rate, error = effects.rate
-    if not rate > CLEAR * error:
+    if not effects.rate[0] > CLEAR * np.linalg.norm(effects.rate[1:]):
         raise InputError(
             "The typical subject does not clearly progress, so there is no speed to compare, and "
             "years are not defined."
         )
     rows = []
     for j, contrast in enumerate(exposure.contrasts):
+        gap, speed, freedom = effects.gap[j], effects.log_speed[j], effects.freedom[j]
         if exposure.kind == "observed":
-            rows.append((contrast, EARLIER, *_interval(*effects.years[j]), _p(*effects.gap[j])))
-        change, p = np.expm1(_interval(*effects.log_speed[j])), _p(*effects.log_speed[j])
+            rows.append((contrast, EARLIER, *_ratio(gap, effects.rate, freedom), _p(gap, freedom)))
+        change, p = np.expm1(_interval(speed, freedom)), _p(speed, freedom)
         rows.append((contrast, FASTER, *100 * change, p))
         if exposure.kind != "observed":
             rows.append((contrast, SAVED, *(-12 * years * change)[[0, 2, 1]], p))
@@ -271,10 +284,10 @@ def _by_marker(problem: Problem, exposure: Exposure) -> pd.DataFrame:
     facts, entry = panel.covariates[:, others], np.isin(np.arange(len(owner)), panel.first_visit)
     exposed = np.maximum(panel.time - exposure.begins[owner], 0)[:, None] * exposure.values[owner]
     changes = unit * np.hstack([exposed, panel.time[:, None] * facts[owner]])
-    rows = []
+    (factors, freedom), rows = exposure.small_sample(panel.last_time), []
     for name in problem.cohort.marker_names:
         table = pd.DataFrame(changes).assign(value=problem.cohort.visits[name]).dropna()
-        within = table - table.groupby(owner[table.index]).transform("mean")
+        within = table - table.groupby(pd.Series(owner)).transform("mean")
         fits = {"change a year": within}
         if exposure.kind == "observed":
             levels = pd.DataFrame(np.hstack([exposure.values, facts])[owner])
@@ -286,8 +299,9 @@ def _by_marker(problem: Problem, exposure: Exposure) -> pd.DataFrame:
             fit = OLS(values.to_numpy(), data.to_numpy()).fit(
                 cov_type="cluster", cov_kwds={"groups": subjects}
             )
-            found = zip(exposure.contrasts, fit.params[:count], fit.bse[:count], strict=True)
-            rows += [(name, c, measure, *_interval(b, se), _p(b, se)) for c, b, se in found]
+            found = np.column_stack([fit.params[:count], factors * fit.bse[:count]])
+            for contrast, *each in zip(exposure.contrasts, found, freedom, strict=True):
+                rows.append((name, contrast, measure, *_interval(*each), _p(*each)))
     return pd.DataFrame(rows, columns=["marker", "contrast", "measure", *_COLUMNS])
 
 
@@ -303,12 +317,13 @@ def _courses(
     scores = model.calibration.scores(model.staging(own).posterior.means[:, 0])
     starts = pd.Series(scores, own.visits["subject"].unique()).reindex(problem.panel.ids)
     unit = starts.std(ddof=0) / fitted.subjects.moments[:, 0].std()
-    gaps = unit * np.append(0, effects.gap[:, 0])
-    gaps += starts.mean() - exposure.values.mean(axis=0) @ gaps[1:]
-    rates = unit * effects.rate[0] * np.exp(np.append(0, effects.log_speed[:, 0]))
-    years = np.linspace(0, model.cohort.follow_up, 25)
-    lines = zip(exposure.names, gaps, rates, strict=True)
-    return pd.concat(
-        [pd.DataFrame({"group": n, "years": years, "score": a + b * years}) for n, a, b in lines],
-        ignore_index=True,
-    )
+    reference = np.zeros_like(effects.rate)
+    gaps = unit * (np.vstack([reference, effects.gap]) - exposure.values.mean(axis=0) @ effects.gap)
+    gaps[:, 0] += starts.mean()
+    years, tables = np.linspace(0, model.cohort.follow_up, 25), []
+    for name, gap, speed in zip(exposure.names, gaps, [reference, *effects.log_speed], strict=True):
+        rate = unit * np.exp(speed[0]) * (effects.rate + effects.rate[0] * np.append(0, speed[1:]))
+        line = np.column_stack([gap + np.outer(years, rate), np.full(len(years), starts.sem())])
+        ends = zip(("score", "low", "high"), _interval(line, effects.freedom.min()), strict=True)
+        tables.append(pd.DataFrame({"group": name, "years": years, **dict(ends)}))
+    return pd.concat(tables, ignore_index=True)

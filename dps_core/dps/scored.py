@@ -17,6 +17,7 @@ from dps_core.dps.likelihood.design import TIMED
 from dps_core.dps.model import DpsModel
 from dps_core.dps.results.explained import explained_variance
 from dps_core.dps.results.identifiability import with_at_least
+from dps_core.dps.results.own_age import own_ages
 from dps_core.dps.results.timeline import Timeline
 from dps_core.errors import require_type
 from dps_core.model.base import SUFFIXES, as_cohort
@@ -203,9 +204,9 @@ class Scored:
         if model.capabilities.forecasts:
             timeline = Timeline.of(model, reference) if reference else model.timeline
             table = table.assign(**timeline.columns(table))
-            followed = pd.Series(self._years).groupby(self.rows).max()
-            lines = self.subjects.assign(followed=followed).loc[own.index.unique()]
-            table = table.join(timeline.ages(lines).loc[own.index].reset_index(drop=True))
+            chosen = self.cohort.where(self.cohort.visits["subject"].isin(own["subject"]))
+            ages = own_ages(timeline, self.subjects.loc[own.index.unique()], chosen)
+            table = table.join(ages.loc[own.index].reset_index(drop=True))
             table["rate_share_from_population"] = own["prior_share"].to_numpy()
         return table.assign(note=own["note"].to_numpy())
 

@@ -19,7 +19,7 @@ from dps_core.model.optimiser import Evaluation, Optimum, maximise
 from dps_core.records import Floats
 
 _STEP = 1e-5
-_KRYLOV_STEPS, _FLATTEST = 6, 0.4
+_KRYLOV_STEPS, _FLATTEST = 5, 0.4
 _SETTLED = 1e-4
 _TOLERANCE = 5e-3
 _PRIOR_SD = 2.0  # of θ: it only keeps a group that does not progress at all finite
@@ -67,9 +67,10 @@ class Accelerated:
         """Each subject's log-likelihood and gradient. That by θ is a finite difference."""
         prior, log_ratios = self.likelihood.prior, self.exposures @ point[-self._terms :]
         vector = prior.whole(point[: -self._terms])
-        here = self._at(self.likelihood, log_ratios).by_subject(vector)
+        jacobians = prior.layout.jacobians(vector)
+        here = self._at(self.likelihood, log_ratios).by_subject(vector, jacobians)
         still = self._at(self.likelihood.with_fixed_nodes(), log_ratios + _STEP)
-        slopes = (still.by_subject(vector).log_likelihood - here.log_likelihood) / _STEP
+        slopes = (still.by_subject(vector, jacobians).log_likelihood - here.log_likelihood) / _STEP
         by_theta = slopes[:, None] * self.exposures
         return here.log_likelihood, np.hstack([here.gradients[:, prior.free], by_theta])
 
@@ -101,10 +102,10 @@ class Accelerated:
         gradients -= gradients.mean(axis=0)
         return gradients.T @ gradients + self._prior(point)[2]
 
-    def errors(self, point: Floats, contrasts: Floats) -> Floats:
-        """Standard errors of `contrasts` @ point.
+    def error_root(self, point: Floats, contrasts: Floats) -> Floats:
+        """A root of the covariance of `contrasts` @ point, with a row for each.
 
-        They are a sandwich's, so that a test keeps its level where the model is not quite right.
+        It is a sandwich's, so that a test keeps its level where the model is not quite right.
         The Hessian is applied by differences over one standard error, with the nodes following:
         held still, they would make it far too steep.
         """
@@ -118,18 +119,17 @@ class Accelerated:
             less, more = (exact._gradients(point + way * step)[1] for way in (-0.5, 0.5))
             return axes @ ((less - more).sum(axis=0) + stiffness @ step)
 
-        return np.array([np.linalg.norm(_solve(curvature, axes @ each)) for each in contrasts])
+        return _solve(curvature, contrasts @ axes.T)
 
 
-def _solve(times: Callable[[Floats], Floats], target: Floats) -> Floats:
-    """In a small Krylov space. Conjugate gradients diverge on products that are so inexact."""
-    if not target.any():
-        return target
-    basis, images, latest = np.empty((0, len(target))), [], target
-    for _ in range(_KRYLOV_STEPS):
-        latest = latest - basis @ latest @ basis
-        basis = np.vstack([basis, latest / np.linalg.norm(latest)])
-        images.append(latest := times(basis[-1]))
-    projected = basis @ np.transpose(images)
+def _solve(times: Callable[[Floats], Floats], targets: Floats) -> Floats:
+    """In one small Krylov space. Conjugate gradients diverge on products that are so inexact."""
+    size = targets.shape[1]
+    basis, images, latest = np.empty((0, size)), np.empty((0, size)), targets
+    for _ in range(min(_KRYLOV_STEPS, size // len(targets))):
+        fresh = np.linalg.qr(np.vstack([basis, latest]).T).Q.T[len(basis) :]
+        latest = np.array([times(each) for each in fresh])
+        basis, images = np.vstack([basis, fresh]), np.vstack([images, latest])
+    projected = basis @ images.T
     sizes, vectors = np.linalg.eigh((projected + projected.T) / 2)
-    return vectors @ (basis @ target @ vectors / sizes.clip(_FLATTEST)) @ basis
+    return targets @ basis.T @ vectors / sizes.clip(_FLATTEST)

@@ -183,6 +183,19 @@ class Exposure:
         found._require_subjects(panel.last_time)
         return found
 
+    def small_sample(self, last_time: Floats) -> tuple[Floats, Floats]:
+        """For each contrast, a factor for a sandwich's standard error, and its degrees of freedom.
+
+        A small group's spread is taken about its own mean, so it is too low, and unsure. These
+        are the corrections for a regression on the groups alone: HC2's, and Satterthwaite's.
+        """
+        design = np.column_stack([np.ones(len(last_time)), self.values])[last_time > 0]
+        weights = np.linalg.pinv(design)
+        squares, leverages = weights[1:] ** 2, (design * weights.T).sum(axis=1)
+        total = squares.sum(axis=1)
+        freedom = total**2 / (squares**2 @ (1 / (1 - leverages)))
+        return np.sqrt(total / (squares @ (1 - leverages))), freedom
+
     def _require_subjects(self, last_time: Floats) -> None:
         exposed = (self.values != 0) & (last_time > self.begins)[:, None]
         others = (last_time > 0) & ((self.values <= 0).all(axis=1) | (self.begins > 0))

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 from scipy.integrate import cumulative_trapezoid
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from dps_core.cohort.diagnoses import AFTER_ONSET
 from dps_core.dps.curves import Curve
@@ -26,7 +26,7 @@ from dps_core.dps.estimation.estimates import calibrated_curves
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood import population
-from dps_core.dps.results.effects import CLEAR, Z, error_root, lowest_rate, visit_shares
+from dps_core.dps.results.effects import CLEAR, Z, error_root, visit_shares
 from dps_core.errors import InputError, require_type
 from dps_core.model.base import SUFFIXES
 from dps_core.records import Floats
@@ -40,10 +40,7 @@ LONGEST = 40.0
 _POINTS = 201
 _MARGIN = 0.25  # of the observed scores' range, for the intervals of the outermost visits
 _STEP = 1e-3  # of a standard error
-_DRAWS = 127
-_EVEN = ndtri((np.arange(_DRAWS)[:, None] * [1, 29, 45] % _DRAWS + 0.5) / _DRAWS).T  # a lattice
-_WAY = (np.arange(8) + 0.5) / 8
-_SUBJECTS_A_BATCH = 2000
+_FAR = 100.0  # times the observed scores' range
 _KNOTS = 37
 _BANDWIDTH = 0.05  # of the observed scores' range
 _SPREAD = (np.sqrt([2, 3, 5, 7, 11])[:, None] * np.arange(1, 4097)) % 1  # evenly, in a cube
@@ -151,49 +148,26 @@ class Timeline:
         columns = {"years": years, "low": years - errors, "high": years + errors}
         return pd.DataFrame(columns, model.marker_names)
 
-    def ages(self, subjects: pd.DataFrame) -> pd.DataFrame:
-        """Each subject's own age at the reference, with its 90% interval.
+    @cached_property
+    def course(self) -> tuple[Floats, Floats]:
+        """Scores and their years, run on far past those that are defined, at the rates there."""
+        scores, years, places = self._table
+        reach = _FAR * np.ptp(self._grid) * np.array([-1, 1])
+        first, last = scores[[0, -1]] + reach
+        before, after = years[[0, -1]] + reach / self._rates[0][places[[0, -1]]]
+        return np.r_[first, scores, last], np.r_[before, years, after]
 
-        `subjects` has the columns of `subject_table`, and `followed` in years. Within their
-        follow-up a subject keeps to their line. Outside it they stay as much faster or slower
-        than typical as they were. NaN where that takes over `LONGEST` years, or never happens.
-        """
-        names = ["age_at_reference", "age_at_reference_low", "age_at_reference_high"]
-        if not self.model.cohort.time_is_age:
-            names = [name.replace("age", "time") for name in names]  # in years since entry
-        ages = np.full((len(subjects), 3), np.nan)
-        for first in range(0, 0 if self.why_undefined else len(subjects), _SUBJECTS_A_BATCH):
-            rows = slice(first, first + _SUBJECTS_A_BATCH)
-            ages[rows] = self._ages(subjects.iloc[rows])
-        ages[subjects["start_sd"].isna(), 1:] = np.nan
-        return pd.DataFrame(ages, subjects.index, names)
-
-    def _ages(self, subjects: pd.DataFrame) -> Floats:
-        lines = ["entry_age", "followed", "start", "rate", "start_sd", "rate_sd", "covariance"]
-        entry, followed, start, rate, start_sd, rate_sd, covariance = (
-            np.nan_to_num(subjects[name].to_numpy(float))[:, None] for name in lines
-        )
-        shared = covariance / np.maximum(start_sd, 1e-12)
-        rate = rate + shared * _EVEN[0] + np.sqrt((rate_sd**2 - shared**2).clip(0)) * _EVEN[1]
-        start = start + start_sd * _EVEN[0]
-        ahead = start < self.score
-        gap = (self.score - start) / np.where(rate > 0, rate, np.nan)
-        on_line = np.where(ahead, np.fmin(gap, followed), 0.0)
-        nearest = start + rate * on_line
-        # Rates lie above a floor by a log-normal amount, so that is what a subject keeps in ratio.
-        floor = lowest_rate(self.model)
-        usual = self.rates(start + rate * followed / 2)
-        ratio = (rate - floor) / np.maximum(usual - floor, 1e-12)
-        distance = self.score - nearest
-        typical = self.rates(nearest[..., None] + distance[..., None] * _WAY)
-        own = np.maximum(floor + ratio[..., None] * (typical - floor), 1e-12)
-        relative = np.interp(nearest, self._grid, self._rates[2] / self._rates[0].clip(1e-12))
-        beyond = distance * (1 / own).mean(axis=-1) * np.exp(relative.clip(0, 1) * _EVEN[2])
-        ranks = [_DRAWS // 2, _DRAWS // 20, -1 - _DRAWS // 20]
-        years = np.sort(on_line + beyond, axis=1)[:, ranks]
-        known = (np.abs(years) <= LONGEST) & subjects[["start"]].notna().to_numpy()
-        known &= (entry + years > 0) | (not self.model.cohort.time_is_age)
-        return np.where(known & known[:, :1], entry + years, np.nan)
+    @cached_property
+    def spread(self) -> float:
+        """The logistic scale of the score at which one subject reaches the reference."""
+        here = np.array(self.score)
+        error = self._between(here, self._table[0], self._errors) * self.rates(here)
+        own, summary = 1e-9, self.model.cohort
+        if self.reference in summary.diagnoses:
+            chances = _diagnosed(self.model)[summary.diagnoses.index(self.reference) - 1]
+            slopes = np.gradient(logit(chances.clip(1e-12, 1 - 1e-12)), summary.score_grid)
+            own = 1 / np.interp(here, summary.score_grid, slopes)
+        return float(np.hypot(own, error * np.sqrt(3) / np.pi))
 
     def _between(self, given: Floats, x: Floats, y: Floats) -> Floats:
         if self.why_undefined:

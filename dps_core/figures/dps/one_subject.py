@@ -16,7 +16,7 @@ from dps_core.figures.theme import new_figure, plain
 _FACTS = [
     ("First score", "score", 1),
     ("Rate a year", "rate", 2),
-    ("Age at {}", "age_at_reference", 0),
+    ("Estimated age at {}", "age_at_reference", 0),
 ]
 
 
@@ -45,10 +45,15 @@ def subject_facts(scored: Scored, row: int) -> dict[str, str]:
         reference = scored.model.timeline.label
         for label, name, decimals in _FACTS:
             label = label.format(reference)
+            low, high = (first.get(f"{name}_{end}") for end in ("low", "high"))
             if pd.isna(first.get(name)):
+                if pd.notna(low):
+                    facts[label] = f"Unlikely before {number(low, decimals)}"
                 continue
             value = number(first[name], decimals)
-            limits = interval(first[f"{name}_low"], first[f"{name}_high"], decimals)
+            limits = interval(low, high, decimals)
+            if pd.notna(low) and pd.isna(high):
+                limits = f"{number(low, decimals)} or later"
             if limits != MISSING:
                 label, value = f"{label} (90% interval)", f"{value} ({limits})"
             facts[label] = value
