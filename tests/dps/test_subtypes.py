@@ -57,6 +57,6 @@ def test_a_number_that_the_data_do_not_support_is_fitted_and_said_to_be_so(two):
 
 
 def test_a_halfway_point_is_the_inflection_only_if_the_whole_curve_is_seen():
-    whole, late_half = (halfway_points(np.ones(1), np.zeros((1, 1)), (s, 30)) for s in (-30, 0))
+    whole, late_half = (halfway_points(*np.array([[[1.0]], [[0]]]), (s, 30)) for s in (-30, 0))
     assert whole.item() == pytest.approx(0, abs=1e-6)
     assert late_half.item() == pytest.approx(np.log(3))

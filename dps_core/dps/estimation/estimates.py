@@ -165,9 +165,12 @@ def calibrated_curves(
     """Of the named markers, in their own units. With no `subtype`, their average."""
     parameters = layout.natural(vector, subtype or 0)
     if subtype is None and layout.design.subtypes > 1:
-        markers = layout.split(vector).markers
-        average = markers[:, layout.shifts] @ layout.shares(vector)
-        parameters.markers[:, at.C] = markers[:, column.INFLECTION] + average
+        markers, shares = layout.split(vector).markers, layout.shares(vector)
+        shift, steepening = (
+            markers[:, own] @ shares for own in (layout.shifts, layout.steepenings)
+        )
+        parameters.markers[:, at.B] = np.exp(markers[:, column.LOG_STEEPNESS] + steepening)
+        parameters.markers[:, at.C] = markers[:, column.INFLECTION] + shift
     typical, curves = Typical(layout.design, parameters), {}
     for k, (name, scale) in enumerate(layout.design.scales.items()):
         if isinstance(scale, Continuous):

@@ -87,7 +87,7 @@ class MarginalLikelihood:
             )
             integrals.append(out)
             values, chances = mixture(integrals, shares[: subtype + 1])
-            own = layout.chain(gradient, jacobians, subtype)
+            own = layout.chain(gradient, vector, jacobians, subtype)
             if subtype == 0:
                 total = own
             else:  # a running mean, so that only two gradients are ever held

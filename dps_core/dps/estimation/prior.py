@@ -40,6 +40,7 @@ _POPULATION = {
     column.ASYMMETRY: (0, 0.3),
 }
 _ASSOCIATION_SD, _BASELINE_SD, _BASELINE_STEP_SD = 1.0, 5.0, 0.7
+_STEEPENING_SD = 0.2  # of a subtype's log steepness about the marker's
 _ADJUSTMENT_SCALE = 0.8  # times 1 / √subjects, which is about a standard error
 _EDGE, _STIFFNESS, _MARGIN = 0.15, 4.0, 0.25  # of a bound; a harder one would slow the fit
 _COUPLING_EDGE, _FIRMNESS = 0.01, 5.0
@@ -82,6 +83,7 @@ class Prior:
         for place, normal in _POPULATION.items():
             means.population[place], sds.population[place] = normal
         sds.markers[:, layout.associations] = _ASSOCIATION_SD
+        sds.markers[:, layout.steepenings] = _STEEPENING_SD
         sds.hazards[:, at.BASELINE : at.RATIO] = _BASELINE_SD
         for event, row in enumerate(means.hazards):
             crude = ((panel.event == event).sum() + 0.5) / (panel.exit_time.sum() + 1)

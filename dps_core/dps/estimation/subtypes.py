@@ -15,7 +15,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.cluster.vq import kmeans, vq
 from scipy.special import logit
 
 from dps_core.dps.estimation.estimates import SubtypeCount, SubtypeFault
@@ -26,6 +25,7 @@ from dps_core.dps.estimation.marginal import (
     maximise_likelihood,
 )
 from dps_core.dps.estimation.start import improved_on_a_part
+from dps_core.dps.estimation.subtype_starts import first_subtypes
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.parameters import Layout
@@ -39,8 +39,6 @@ from dps_core.records import Floats
 _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
 _LEAST_CHANGE, _TIE = 0.3, 0.1  # of one marker's lead over another, in SDs of the score
 _LEAST_WIDENING = 2.0
-_CLUSTERED = 3000
-_RIDGE, _LARGEST_FIRST_SHIFT = 1.0, 1.0
 _SEARCH_TOLERANCE = 0.3  # of log-likelihood; a subtype costs ten or more
 _NOISE_EDGE = 1.2  # times the largest eigenvalue that independent residuals would give
 
@@ -177,9 +175,18 @@ def _guess(one: Fitted, layout: Layout) -> Floats:
         after.markers[:, own] = np.log(np.hypot(np.exp(before.markers[:, own]), loadings))
         return vector
     after.markers[:, own] -= 0.3  # some of it was their subtypes
-    shifts, members = one.visits.clusters(count)
+    visits = one.visits
+    curves, shares = first_subtypes(
+        visits.values, visits.scores, column.sigmoids(one.markers), count
+    )
+    steepness, inflections = np.log(curves[..., at.B]), curves[..., at.C]
+    middle = curves.mean(axis=0)
+    middle[:, at.B] = np.exp(steepness.mean(axis=0))
+    after.markers[:, column.CURVE] = column.curve_columns(middle)
+    shifts = inflections - middle[:, at.C]
     after.markers[:, layout.shifts] = (shifts - shifts.mean(axis=1, keepdims=True)).T
-    after.subtypes[:] = np.log(members / members.mean())
+    after.markers[:, layout.steepenings] = (steepness - steepness.mean(axis=0)).T
+    after.subtypes[:] = np.log(shares * count)
     return vector
 
 
@@ -187,7 +194,8 @@ def _largest_first(likelihood: MarginalLikelihood, vector: Floats) -> Floats:
     layout, vector = likelihood.layout, vector.copy()
     parts, order = layout.split(vector), np.argsort(-layout.shares(vector), kind="stable")
     if len(order) > 1:
-        parts.markers[:, layout.shifts] = parts.markers[:, layout.shifts][:, order]
+        for own in layout.shifts, layout.steepenings:
+            parts.markers[:, own] = parts.markers[:, own][:, order]
         parts.subtypes[:] = parts.subtypes[order]
         likelihood.placement[:] = likelihood.placement[order]
     return vector
@@ -199,7 +207,7 @@ def halfway_points(steepness: Floats, inflections: Floats, usual: ArrayLike) -> 
     That is the inflection point if the cohort shows the whole curve. If it shows only a part,
     the inflection point is poorly known, and this is not.
     """
-    average = inflections.mean(axis=0)
+    average, steepness = inflections.mean(axis=0), steepness.mean(axis=0)
     half = logistic(steepness * (np.reshape(usual, (2, 1)) - average)).mean(axis=0)
     return inflections + logit(half.clip(1e-9, 1 - 1e-9)) / steepness
 
@@ -218,7 +226,6 @@ class _Visits:
     values: Floats  # (visits, markers); NaN where missing
     chances: Floats  # (visits, subtypes)
     curves: Floats  # (subtypes, visits, markers)
-    slopes: Floats  # of the curves
     halfway: Floats  # (subtypes, markers)
     subjects: int
 
@@ -236,33 +243,17 @@ class _Visits:
         start, rate = fitted.subjects.moments[owner[first]].T
         scores = start + rate * data.time[first]
         order = np.argsort(scores, kind="stable")
-        (a, b, _, d), vector = column.sigmoids(markers).T, fitted.optimum.parameters
-        inflections = np.array(
-            [layout.natural(vector, g).markers[:, at.C] for g in range(fitted.count)]
-        )
-        heights = logistic(b * (scores[order, None] - inflections[:, None]))
+        own = [layout.natural(fitted.optimum.parameters, g).markers for g in range(fitted.count)]
+        a, b, c, d = np.moveaxis(own, -1, 0)[column.CURVE, :, None]
+        heights = logistic(b * (scores[order, None] - c))
         return cls(
             scores[order],
             values[order],
             fitted.subjects.chances[owner[first][order]],
             d + a * heights,
-            a * b * heights * (1 - heights),
-            halfway_points(b, inflections, np.quantile(scores, [0.025, 0.975])),
+            halfway_points(b[:, 0], c[:, 0], np.quantile(scores, [0.025, 0.975])),
             len(owners),
         )
-
-    def clusters(self, count: int) -> tuple[Floats, Floats]:
-        """Of the visits that stray most from one timeline: each cluster's shifts, and its size."""
-        residuals = np.nan_to_num(self._residuals)
-        sizes = np.linalg.norm(residuals, axis=1)
-        rows = np.flatnonzero(sizes >= np.median(sizes))
-        rows = rows[:: 1 + len(rows) // _CLUSTERED]
-        centres = kmeans(residuals[rows], count, 10, 1e-3, rng=np.random.default_rng(0))[0]
-        member = vq(residuals[rows], centres)[0] == np.arange(count)[:, None]
-        slopes = (self.slopes[0] * ~np.isnan(self.values))[rows]
-        # By least squares. A marker that is ahead of its curve has an earlier inflection point.
-        shifts = -(member @ (slopes * residuals[rows])) / (member @ slopes**2 + _RIDGE)
-        return shifts.clip(-_LARGEST_FIRST_SHIFT, _LARGEST_FIRST_SHIFT), member.sum(axis=1) + 1
 
     def widening_between(self, one: int, other: int) -> float:
         pair = [one, other]
@@ -272,11 +263,11 @@ class _Visits:
         return _widening(self.values - middle, contrast, weights.sum(axis=1))
 
     def widening(self, contrast: Floats) -> float:
-        return _widening(self._residuals, contrast, np.ones(len(self.scores)))
+        return _widening(self.residuals, contrast, np.ones(len(self.scores)))
 
     def leftover_factor(self) -> Floats:
         """Loadings for the residuals' leading component, or zeros if chance would give as much."""
-        residuals = np.nan_to_num(self._residuals)
+        residuals = np.nan_to_num(self.residuals)
         sds = residuals.std(axis=0).clip(1e-9)
         sizes, axes = np.linalg.eigh(np.cov((residuals / sds).T))
         # The score takes up one dimension, and Marchenko and Pastur give the edge of the others.
@@ -284,7 +275,7 @@ class _Visits:
         return axes[:, -1] * sds * max(sizes[-1] - 1, 0) ** 0.5 * (sizes[-1] > _NOISE_EDGE * edge)
 
     @cached_property
-    def _residuals(self) -> Floats:
+    def residuals(self) -> Floats:
         return self.values - np.einsum("ng,gnk->nk", self.chances, self.curves)
 
 

@@ -64,7 +64,7 @@ class Layout:
         subtypes = [f"subtype {g + 1}" for g in range(design.subtypes * (design.subtypes > 1))]
         marker = [*_OF_A_MARKER, *(f"by {name}" for name in features)]
         marker += [f"on {event}" for event in design.events]
-        marker += [f"inflection in {subtype}" for subtype in subtypes]
+        marker += [f"{of} in {each}" for of in ("inflection", "log_steepness") for each in subtypes]
         effects = [f"{on} by {name}" for on in ("start", "eta") for name in features]
         event = ["score", "rate", "start", *(f"baseline_{n + 1}" for n in range(BASELINE_KNOTS))]
         event += [f"by {name}" for name in features]
@@ -81,7 +81,7 @@ class Layout:
 
     @property
     def adjustments(self) -> slice:
-        """Of a marker's columns, as are the next two."""
+        """Of a marker's columns, as are the next three."""
         return slice(PRACTICE, FEATURE + len(self.design.features))
 
     @property
@@ -90,14 +90,18 @@ class Layout:
 
     @property
     def shifts(self) -> slice:
-        return slice(self.associations.stop, None)
+        return slice(self.associations.stop, self.associations.stop + len(self.names["log odds"]))
+
+    @property
+    def steepenings(self) -> slice:
+        return slice(self.shifts.stop, None)
 
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:
         design, features = self.design, len(self.design.features)
         subtypes = len(self.names["log odds"])
         return [
-            (len(design.scales), self.associations.stop + subtypes),
+            (len(design.scales), self.associations.stop + 2 * subtypes),
             (EFFECT + 2 * features,),
             (len(design.events), at.RATIO + features),
             (subtypes,),
@@ -122,6 +126,7 @@ class Layout:
         rows = self._natural_markers(markers[..., :PRACTICE])
         if self.design.subtypes > 1:
             rows[..., at.C] += markers[..., self.shifts.start + subtype]
+            rows[..., at.B] *= np.exp(markers[..., self.steepenings.start + subtype])
         return Parameters(
             np.concatenate([rows, markers[..., PRACTICE : self.shifts.start]], axis=-1),
             self.natural_population(vector),
@@ -142,7 +147,9 @@ class Layout:
         of_population = _natural_population(population[:EFFECT] + 1j * _STEP * np.eye(EFFECT))
         return np.ascontiguousarray(of_markers) / _STEP, of_population.imag.T / _STEP
 
-    def chain(self, gradient: Gradient, jacobians: tuple[Floats, Floats], subtype: int) -> Floats:
+    def chain(
+        self, gradient: Gradient, vector: Floats, jacobians: tuple[Floats, Floats], subtype: int
+    ) -> Floats:
         """(cases, size): a gradient by the kernels' parameters, as one by the vector's."""
         out = np.zeros((len(gradient.markers), self.size))
         markers, population, hazards, _ = self.split(out)
@@ -151,6 +158,10 @@ class Layout:
         markers[..., PRACTICE : self.shifts.start] = gradient.markers[..., at.PRACTICE :]
         if self.design.subtypes > 1:
             markers[..., self.shifts.start + subtype] = gradient.markers[..., at.C]
+            rows, own = self.split(vector).markers, self.steepenings.start + subtype
+            shared = gradient.markers[..., at.B] * np.exp(rows[:, LOG_STEEPNESS])
+            markers[..., own] = shared * np.exp(rows[:, own])
+            markers[..., LOG_STEEPNESS] += markers[..., own] - shared
         population[:, :EFFECT] = gradient.population[:, : at.EFFECT] @ jacobians[1]
         population[:, EFFECT:] = gradient.population[:, at.EFFECT :]
         hazards[:] = gradient.hazards

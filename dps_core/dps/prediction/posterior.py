@@ -94,7 +94,7 @@ class Posterior:
                     *(Integrals.zeros(count), gradient),
                 )
                 chance = self.chances[:, subtype, None]
-                total += chance * self.layout.chain(gradient, jacobians, subtype)
+                total += chance * self.layout.chain(gradient, self.vector, jacobians, subtype)
             slopes.append(total @ root)
         return np.stack(slopes, axis=1)
 

@@ -30,7 +30,7 @@ FAULTS: dict[SubtypeFault, str] = {
 def halfway_scores(model: "DpsModel", subtypes: Sequence["Subtype"]) -> Floats:
     """(subtypes, markers), of the model's own subtypes or of a replicate's."""
     curves = np.array([[(curve.b, curve.c) for curve in each.curves] for each in subtypes])
-    return halfway_points(curves[..., 0].mean(axis=0), curves[..., 1], model.cohort.usual_scores)
+    return halfway_points(curves[..., 0], curves[..., 1], model.cohort.usual_scores)
 
 
 def replicate_scores(model: "DpsModel") -> Floats:
@@ -48,7 +48,8 @@ def drawn_scores(model: "DpsModel") -> Floats:
     found = []
     for markers in fit.layout.split(fit.vector + normals @ fit.root.T).markers:
         inflections = markers[:, column.INFLECTION] + markers[:, fit.layout.shifts].T
-        found.append(halfway_points(np.exp(markers[:, column.LOG_STEEPNESS]), inflections, usual))
+        steepness = np.exp(markers[:, column.LOG_STEEPNESS] + markers[:, fit.layout.steepenings].T)
+        found.append(halfway_points(steepness, inflections, usual))
     return model.calibration.scores(np.array(found))[..., [*map(scales.index, model.marker_names)]]
 
 
