@@ -14,12 +14,13 @@ _NODES, _MOST_VISITS = 12, 1500
 # The prior SDs of a, d, and each subtype's log b and c, about those of one timeline.
 _SDS = np.array([1.0, 1.0, 0.25, 1.0])
 _LONGEST_STEP = 0.4
+_STEEPEST = 3.0  # one timeline can mimic subtypes by a row of sudden steps
 
 
 def first_subtypes(
     values: Floats, scores: Floats, curves: Floats, count: int
-) -> tuple[Floats, Floats]:
-    """(subtypes, markers, 4): a, b, c and d; and the subtypes' shares.
+) -> tuple[Floats, Floats, Floats]:
+    """(subtypes, markers, 4): a, b, c and d; each marker's variance; and the subtypes' shares.
 
     `values` (visits, markers) are in order of their `scores` on one timeline with these `curves`.
     """
@@ -32,18 +33,21 @@ def first_subtypes(
     known = np.nan_to_num(values)
     data = np.hstack([~np.isnan(values), known, known**2]).astype(np.float32)
     nodes = np.quantile(scores, (np.arange(_NODES) + 0.5) / _NODES)
-    centre = np.column_stack([a, d, *[np.log(b)] * count, *[c] * count])
+    centre = np.column_stack([a, d, *[np.log(b.clip(max=_STEEPEST))] * count, *[c] * count])
     points = np.tile(centre, (len(weights), 1, 1))
     for kept, steps in _ROUNDS:
         points, weights = points[:kept], weights[:kept]
         for _ in range(steps):
             sums = np.split(weights.astype(np.float32) @ data, 3, axis=-1)
             points = _improved(points, centre, nodes, sums)
-            fit, weights = _weighed(_means(points, nodes)[0], sums, weights, data)
+            means = _means(points, nodes)[0]
+            variances = _variances(means, sums)
+            fit, weights = _weighed(means, variances, _shares(weights), data)
         best = np.argsort(-fit, kind="stable")
         points, weights = points[best], weights[best]
     (a, d), (log_b, c) = points[0].T[:2], points[0].T[2:].reshape(2, count, -1)
-    return np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d)), _shares(weights)[0]
+    found = np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d))
+    return found, variances[best[0], 0, 0], _shares(weights)[0]
 
 
 def _first_members(residuals: Floats, count: int) -> Floats:
@@ -98,14 +102,13 @@ def _improved(points: Floats, centre: Floats, nodes: Floats, sums: list[Floats])
 
 
 def _weighed(
-    means: Floats, sums: list[Floats], weights: Floats, data: Floats
+    means: Floats, variances: Floats, shares: Floats, data: Floats
 ) -> tuple[Floats, Floats]:
     """The E step: each start's log-likelihood, and weights (starts, subtypes, nodes, visits)."""
-    variances = _variances(means, sums)
     terms = np.broadcast_arrays(means**2 + variances * np.log(variances), -2 * means, 1)
     factors = np.concatenate([each / (-2 * variances) for each in terms], axis=-1)
     joint = factors.astype(np.float32) @ data.T
-    joint += np.log(_shares(weights)).astype(np.float32)[..., None, None]
+    joint += np.log(shares).astype(np.float32)[..., None, None]
     top = joint.max(axis=(1, 2), keepdims=True)
     weights = np.exp((joint - top).clip(-30))  # subnormal numbers are slow
     total = weights.sum(axis=(1, 2), keepdims=True)

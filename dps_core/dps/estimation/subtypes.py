@@ -1,7 +1,6 @@
-"""Subtypes: a mixture of timelines, each with its own inflection points.
+"""Subtypes: a mixture of timelines, each with its own inflection points and steepness.
 
-A fit with several starts from the fit with one. Visits are clustered by which of their markers
-are ahead of the curves, and each cluster is a subtype's first guess.
+A fit with several starts from the fit with one.
 
 The shared factor sets markers against each other, as subtypes do, and would hide them. So the
 search goes without it, and it comes back at the end only as noise.
@@ -38,7 +37,8 @@ from dps_core.records import Floats
 
 _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
 _LEAST_CHANGE, _TIE = 0.3, 0.1  # of one marker's lead over another, in SDs of the score
-_LEAST_WIDENING = 2.0
+# Some is enough for subtypes that also beat correlated noise, by BIC.
+_SOME_WIDENING, _CLEAR_WIDENING = 1.4, 2.0
 _SEARCH_TOLERANCE = 0.3  # of log-likelihood; a subtype costs ten or more
 _NOISE_EDGE = 1.2  # times the largest eigenvalue that independent residuals would give
 
@@ -75,30 +75,36 @@ class Fitted:
         return float(self.subjects.log_likelihood.sum())
 
     @property
-    def subtype_price(self) -> float:
-        """In BIC: of a share, and an inflection for all markers but one."""
+    def price(self) -> float:
+        """In BIC: of one more parameter for each marker."""
         return len(self.markers) * float(np.log(len(self.subjects.log_likelihood)))
-
-    @cached_property
-    def evidence(self) -> SubtypeCount:
-        bic = (self.count - 1) * self.subtype_price - 2 * self.log_likelihood
-        fault = self._fault() if self.count > 1 else None
-        return SubtypeCount(
-            subtypes=self.count, log_likelihood=self.log_likelihood, bic=bic, fault=fault
-        )
 
     @cached_property
     def visits(self) -> "_Visits":
         return _Visits.of(self)
 
-    def _fault(self) -> SubtypeFault | None:
+    def evidence(self, one: "Fitted") -> SubtypeCount:
+        """Against `one` timeline with the shared factor."""
+        # The steepnesses are shrunken, so that each costs about as much as in AIC.
+        price = (self.count - 1) * (self.price + 2 * len(self.markers))
+        gain = 2 * (self.log_likelihood - one.log_likelihood)
+        return SubtypeCount(
+            subtypes=self.count,
+            log_likelihood=self.log_likelihood,
+            bic=price - 2 * self.log_likelihood,
+            fault=self._fault(_SOME_WIDENING if gain > price else _CLEAR_WIDENING),
+            continuum=self.count > 1 and gain < 0,
+        )
+
+    def _fault(self, least_widening: float) -> SubtypeFault | None:
+        if not (pairs := list(combinations(range(self.count), 2))):
+            return None
         shares, visits = self.likelihood.layout.shares(self.optimum.parameters), self.visits
-        pairs = list(combinations(range(self.count), 2))
         if shares.min() < max(_SMALLEST_SHARE, _FEWEST_SUBJECTS / len(self.subjects.chances)):
             return "small"
         if not all(_orders_differ(*visits.halfway[list(pair)]) for pair in pairs):
             return "same order"
-        if min(visits.widening_between(*pair) for pair in pairs) < _LEAST_WIDENING:
+        if min(visits.widening_between(*pair) for pair in pairs) < least_widening:
             return "noise"
         return None if self.optimum.converged else "unconverged"
 
@@ -112,24 +118,22 @@ def fit_subtypes(
     """With `wanted` subtypes; or for "auto", the faultless number that has the lowest BIC."""
     counts = [wanted] if isinstance(wanted, int) else list(range(2, MAX_SUBTYPES + 1))
     plain = best = _searched(one, likelihood_with(1), silent)
-    evidence = [plain.evidence]
+    evidence = [lowest := plain.evidence(one)]
     for step, count in enumerate(counts):
         share = portion(progress, 0.8 * step / len(counts), 0.8 * (step + 1) / len(counts))
         fitted = _searched(plain, likelihood_with(count), share)
-        continuum = fitted.log_likelihood < one.log_likelihood
-        evidence.append(found := fitted.evidence.model_copy(update={"continuum": continuum}))
+        evidence.append(found := fitted.evidence(one))
         # BIC would go on cutting a continuum ever finer, and differently in every sample.
-        better = found.bic < best.evidence.bic and not (continuum and best.count > 1)
+        better = found.bic < lowest.bic and not (found.continuum and best.count > 1)
         if count == wanted or (better and not found.fault):
-            best = fitted
+            best, lowest = fitted, found
         elif count > best.count + 1:  # two in a row were no better
             break
     if best is plain:
         return one, evidence
-    best = _finished(best, likelihood_with(best.count), portion(progress, 0.8, 1))
+    best = _finished(best, one, likelihood_with(best.count), portion(progress, 0.8, 1))
     if best.log_likelihood > one.log_likelihood:  # as it may be once it has the factor too
-        own = counts.index(best.count) + 1
-        evidence[own] = evidence[own].model_copy(update={"continuum": False})
+        evidence[evidence.index(lowest)] = lowest.model_copy(update={"continuum": False})
     return best, evidence
 
 
@@ -144,7 +148,7 @@ def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -
     return Fitted.maximised(likelihood, guess, _SEARCH_TOLERANCE, progress)
 
 
-def _finished(rough: Fitted, whole: MarginalLikelihood, progress: Progress) -> Fitted:
+def _finished(rough: Fitted, one: Fitted, whole: MarginalLikelihood, progress: Progress) -> Fitted:
     """With the shared factor, if the subtypes leave it noise to explain and it keeps to that."""
     start, loadings = rough.optimum.parameters.copy(), rough.visits.leftover_factor()
     if loadings.any() and whole.layout.split(whole.prior.free).markers[0, column.LOADING]:
@@ -152,9 +156,9 @@ def _finished(rough: Fitted, whole: MarginalLikelihood, progress: Progress) -> F
         whole.placement[:] = rough.likelihood.placement
         fitted = Fitted.maximised(whole, start, TOLERANCE, portion(progress, 0, 0.7))
         if (
-            2 * (fitted.log_likelihood - rough.log_likelihood) > rough.subtype_price
-            and fitted.evidence.fault in (None, rough.evidence.fault)
-            and fitted.visits.widening(fitted.markers[:, column.LOADING]) < _LEAST_WIDENING
+            2 * (fitted.log_likelihood - rough.log_likelihood) > rough.price
+            and fitted.evidence(one).fault in (None, rough.evidence(one).fault)
+            and fitted.visits.widening(fitted.markers[:, column.LOADING]) < _CLEAR_WIDENING
         ):
             return fitted
     fitted = Fitted.maximised(
@@ -174,11 +178,11 @@ def _guess(one: Fitted, layout: Layout) -> Floats:
         loadings = before.markers[:, column.LOADING]
         after.markers[:, own] = np.log(np.hypot(np.exp(before.markers[:, own]), loadings))
         return vector
-    after.markers[:, own] -= 0.3  # some of it was their subtypes
-    visits = one.visits
-    curves, shares = first_subtypes(
-        visits.values, visits.scores, column.sigmoids(one.markers), count
-    )
+    visits, sigmoids = one.visits, column.sigmoids(one.markers)
+    curves, variances, shares = first_subtypes(visits.values, visits.scores, sigmoids, count)
+    # One timeline bends its noise to cover the subtypes, which would keep the fit near it.
+    after.markers[:, column.BENDS] = after.markers[:, column.LOG_SHAPE] = 0
+    after.markers[:, own] = np.minimum(after.markers[:, own], np.log(variances) / 2)
     steepness, inflections = np.log(curves[..., at.B]), curves[..., at.C]
     middle = curves.mean(axis=0)
     middle[:, at.B] = np.exp(steepness.mean(axis=0))
@@ -259,11 +263,11 @@ class _Visits:
         pair = [one, other]
         weights, curves = self.chances[:, pair], self.curves[pair]
         middle = np.tensordot(weights.sum(axis=0) / weights.sum(), curves, 1)
-        contrast = (curves[0] - curves[1]).mean(axis=0)
-        return _widening(self.values - middle, contrast, weights.sum(axis=1))
+        return self._widening(self.values - middle, curves[0] - curves[1], weights.sum(axis=1))
 
     def widening(self, contrast: Floats) -> float:
-        return _widening(self.residuals, contrast, np.ones(len(self.scores)))
+        contrasts = np.broadcast_to(contrast, self.values.shape)
+        return self._widening(self.residuals, contrasts, np.ones(len(self.scores)))
 
     def leftover_factor(self) -> Floats:
         """Loadings for the residuals' leading component, or zeros if chance would give as much."""
@@ -278,17 +282,26 @@ class _Visits:
     def residuals(self) -> Floats:
         return self.values - np.einsum("ng,gnk->nk", self.chances, self.curves)
 
+    def _widening(self, residuals: Floats, contrasts: Floats, weights: Floats) -> float:
+        """The largest SD along `contrasts` in two adjacent fifths of visits, over the first's.
 
-def _widening(residuals: Floats, contrast: Floats, weights: Floats) -> float:
-    """The largest SD along `contrast` in two neighbouring fifths of the visits, over the first's.
-
-    Noise is there before the disease is. A difference of order opens up as the markers change.
-    """
-    reach = ~np.isnan(residuals) @ contrast**2
-    kept = reach > 0.25 * reach.max()
-    along, weights = np.nan_to_num(residuals[kept]) @ contrast / reach[kept] ** 0.5, weights[kept]
-    fifth = np.minimum(5 * weights.cumsum() / weights.sum(), 4).astype(int)
-    totals = np.bincount(fifth, weights, 5).clip(1e-9)
-    centred = along - (np.bincount(fifth, weights * along, 5) / totals)[fifth]
-    variances = np.bincount(fifth, weights * centred**2, 5) / totals
-    return float(np.sqrt((variances[1:-1] + variances[2:]).max() / 2 / max(variances[0], 1e-12)))
+        Noise is there before the disease is. A difference of order opens up as the markers change.
+        """
+        sds = np.sqrt(np.nanmean(self.residuals**2, axis=0)).clip(1e-9)
+        seen, residuals = ~np.isnan(residuals), np.nan_to_num(residuals / sds)
+        fifth, ratios = np.minimum(5 * weights.cumsum() / weights.sum(), 4).astype(int), []
+        for first in 1, 2, 3:
+            during = weights * np.isin(fifth, [first, first + 1])
+            contrast = during @ contrasts / sds
+            reach = seen @ contrast**2
+            kept, along = (
+                reach > 0.25 * reach.max(),
+                residuals @ contrast / reach.clip(1e-12) ** 0.5,
+            )
+            wide, narrow = (
+                np.cov(along, aweights=each * kept + 1e-12, ddof=0)
+                for each in (during, weights * (fifth == 0))
+            )
+            # Skewed noise narrows the first fifth, since an outlier raises its visit's score.
+            ratios.append(wide / max(narrow, 1.0))
+        return float(np.sqrt(max(ratios)))
