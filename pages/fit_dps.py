@@ -50,7 +50,9 @@ _ADJUSTMENTS = {
     "practice": "Practice after the first test",
     "trend": "A trend of its own",
 }
-_SUBTYPES = {"1": "One", "auto": "As many as the data show"}
+_SUBTYPES = {"1": "None: one order for all", "auto": "Find as many as the data show"} | {
+    str(count): f"{count} subtypes" for count in range(2, MAX_SUBTYPES + 1)
+}
 _DIRECTIONS = {"up": "Higher is worse", "down": "Lower is worse", "": "Not sure"}
 _FIELDS = (
     *("method", "markers", "covariates", "filter-marker", "filter-count"),
@@ -88,6 +90,7 @@ def layout(cohort_id: str, ask: str = "") -> Any:
         "Disease Progression Score",
         *_marker_fields(cohort, cohort_id, kept),
         _direction_question(cohort, bool(ask), kept),
+        _subtypes_field(kept),
         more_options(*_model_fields(cohort, kept), *_other_fields(cohort, kept)),
         lead=PLUGIN.about,
     )
@@ -158,6 +161,18 @@ def _labelled(labels: dict[str, str]) -> Any:
     return [{"value": value, "label": label} for value, label in labels.items()]
 
 
+def _subtypes_field(kept: dict[str, Any]) -> Any:
+    return dmc.Select(
+        id="fit-dps-subtypes",
+        label="Subtypes",
+        description="Groups of subjects whose markers change in different orders.",
+        data=_labelled(_SUBTYPES),
+        value="1",
+        allowDeselect=False,
+        **kept,
+    )
+
+
 def _model_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
     methods = [
         dmc.Radio(value=value, label=label, description=about)
@@ -185,7 +200,6 @@ def _marginal_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
         props |= {"allowDeselect": False, **kept}
         return dmc.Select(id=f"fit-dps-{name}", label=label, data=data, value=first, **props)
 
-    counts = {str(count): str(count) for count in range(2, MAX_SUBTYPES + 1)}
     adjust = dmc.CheckboxGroup(
         dmc.Group(
             [
@@ -200,12 +214,6 @@ def _marginal_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
         **kept,
     )
     return [
-        select(
-            "subtypes",
-            "Subtypes",
-            _SUBTYPES | counts,
-            description="Groups of subjects whose markers change in different orders.",
-        ),
         select(
             "adjusting",
             "Adjust each marker for",
@@ -310,6 +318,7 @@ def choose_all_or_none(_clicks: int, setting: dict[str, Any], chosen: list[str])
         Output("fit-dps-go", "disabled"),
         Output("fit-dps-direction", "hidden"),
         Output("fit-dps-marginal", "disabled"),
+        Output("fit-dps-subtypes", "disabled"),
         Output("fit-dps-own-adjust", "hidden"),
     ],
     inputs={"form": _FORM, "setting": _SETTING},
@@ -317,7 +326,8 @@ def choose_all_or_none(_clicks: int, setting: dict[str, Any], chosen: list[str])
 def check(form: dict[str, Any], setting: dict[str, Any]) -> tuple[Any, ...]:
     cohort = workspace().cohorts.load(setting["cohort_id"])
     asks = _asks_direction(cohort, form, setting["ask"])
-    idle = (not asks, form["method"] == "paper", form["adjusting"] != "own")
+    paper = form["method"] == "paper"
+    idle = (not asks, paper, paper, form["adjusting"] != "own")
     try:
         return _findings(cohort, _options(cohort, form, setting["ask"]), asks), "", False, *idle
     except InputError as error:
