@@ -1,6 +1,6 @@
 """Do comparisons of groups keep their level and cover the truth?
 
-`python -m benchmarks.dps_groups [COHORTS] [CASE ...]`. The last case tosses coins for the patients
+`python -m benchmarks.dps_groups [COHORTS] [CASE ...]`. The last cases toss coins for the patients
 of a real cohort, where the model is not the truth.
 """
 
@@ -27,6 +27,7 @@ CASES = {  # the kind, the true years earlier and percent faster, and the group'
     "randomised": ("randomised", 0, -25, 0.5),
     "started": ("started", 0, -25, 0.5),
     "PBC, no difference": ("observed", 0, 0, 0.5),
+    "PBC, started, no difference": ("started", 0, 0, 0.5),
 }
 
 
@@ -64,16 +65,25 @@ def read_pbc():
     return read_cohort(SPLITS.parent / "cohorts/pbcseq.csv", markers=markers, covariates=["trt"])
 
 
+def by_coin(pbc, kind: str, seed: int, share: float):
+    """With a `trt` that does nothing."""
+    random, subjects = np.random.default_rng(seed), pbc.visits.groupby("subject")
+    owner = subjects.ngroup().to_numpy()
+    member = random.random(subjects.ngroups)[owner] < share
+    starts = subjects["age"].transform("min") + random.uniform(0.5, 6, subjects.ngroups)[owner]
+    trt = starts.where(member) if kind == "started" else member * 1.0
+    return replace(pbc, visits=pbc.visits.assign(trt=trt))
+
+
 def comparisons(case: str, replicates: range) -> Iterator[pd.DataFrame]:
     """Each case has seeds of its own, so that their results can be pooled."""
     kind, earlier, faster, share = CASES[case]
     if real := case.startswith("PBC"):
-        model, owner = fit_dps(pbc := read_pbc()), pd.factorize(pbc.visits["subject"])[0]
+        model = fit_dps(pbc := read_pbc())
     for replicate in replicates:
         seed, group = 100_000 * list(CASES).index(case) + replicate, "trt" if real else "group"
         if real:
-            coins = np.random.default_rng(seed).random(len(owner))[owner] < share
-            cohort = replace(pbc, visits=pbc.visits.assign(trt=coins * 1.0))
+            cohort = by_coin(pbc, kind, seed, share)
         else:
             model = fit_dps(cohort := two_groups(kind, earlier, faster, seed, share=share))
         table = compare_groups(model, cohort, group, kind=kind).table

@@ -8,7 +8,7 @@ from dash import ALL, Input, Output, State, callback, ctx, dcc, html, register_p
 from dash.exceptions import PreventUpdate
 
 from dps_core.dps.model import DpsModel
-from dps_core.dps.results.timeline import diagnosis_scores
+from dps_core.dps.results.timeline import Timeline, diagnosis_scores
 from dps_core.errors import InputError, whole_number
 from dps_core.figures.dps.order import cut_point_blocks
 from dps_core.figures.dps_report import exports, sections
@@ -19,11 +19,11 @@ from dps_core.files import csv_bytes
 from dps_core.model.bootstrap import MAX_REPLICATES, check_replicates
 from dps_core.plugins.dps import PLUGIN
 from dps_core.web.components.downloads import download_button
-from dps_core.web.components.feedback import error_slot, errors_in, info_alert
+from dps_core.web.components.feedback import error_slot, errors_in, info_alert, notify
 from dps_core.web.components.headers import model_header
 from dps_core.web.components.jobs import job_finished, job_panel, start_job
 from dps_core.web.components.layout import page, section
-from dps_core.web.components.links import link_button
+from dps_core.web.components.links import go_to, link_button
 from dps_core.web.components.results import (
     answer_region,
     answers,
@@ -103,12 +103,13 @@ def _year_controls(model_id: str, model: DpsModel) -> Any:
         value=_OWN,
         allowDeselect=False,
         w=320,
-        **kept,
+        **remembered(f"{model_id} {own.reference}"),
     )
     value = dmc.NumberInput(
         id="dps-reference-value", label="Cut point", hideControls=True, debounce=600, w=120, **kept
     )
-    parts = {"axis": axis, "reference": reference, "value": value}
+    keep = dmc.Button("Use for patients too", id="dps-keep-reference", variant="default")
+    parts = {"axis": axis, "reference": reference, "value": value, "keep": keep}
     return dmc.Group(
         [html.Div(part, id=f"dps-{name}-part") for name, part in parts.items()], align="flex-end"
     )
@@ -189,7 +190,7 @@ def _sections(
 
 @callback(
     Output("dps-year-controls", "hidden"),
-    *(Output(f"dps-{name}-part", "hidden") for name in ("axis", "reference", "value")),
+    *(Output(f"dps-{name}-part", "hidden") for name in ("axis", "reference", "value", "keep")),
     _TAB,
     _AXIS,
     _REFERENCE[0],
@@ -200,7 +201,32 @@ def show_year_controls(tab: str, axis: str, choice: str, model_id: str) -> tuple
     switches = tab in ("curves", "order")
     in_years = tab == "years" or (switches and axis == "years")
     shown = has_years and (switches or in_years), switches, in_years
-    return tuple(not each for each in (*shown, in_years and choice.startswith("marker ")))
+    keeps = in_years and choice != _OWN and workspace().models.entry(model_id).mine
+    return tuple(not each for each in (*shown, in_years and choice.startswith("marker "), keeps))
+
+
+@callback(
+    Input("dps-keep-reference", "n_clicks"),
+    _MODEL,
+    *(State(each.component_id, "value") for each in _REFERENCE),
+    prevent_initial_call=True,
+)
+@errors_in("dps-error")
+def keep_reference(clicks: int | None, model_id: str, choice: str, value: Any) -> None:
+    """It changes no estimate, so nothing is fitted again."""
+    if not clicks:
+        raise PreventUpdate
+    if not (reference := _reference(choice, value)):
+        raise InputError("Enter the cut point first.")
+    model = load_dps(workspace(), model_id)
+    if why := Timeline.of(model, reference).why_undefined:
+        raise InputError(why)
+    options = model.provenance.options | {"reference": reference}
+    provenance = model.provenance.model_copy(update={"options": options})
+    workspace().models.amend(model_id, provenance=provenance)
+    revision = workspace().models.entry(model_id).revision  # a new address draws the page anew
+    go_to(f"{PLUGIN.result_page(model_id)}?revision={revision}")
+    notify("Saved in the model. Patients' years now count from this point.")
 
 
 @callback(

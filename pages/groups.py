@@ -10,7 +10,6 @@ import dash_mantine_components as dmc
 from dash import Input, Output, State, callback, dcc, html, register_page
 from dash.exceptions import PreventUpdate
 
-from dps_core.cohort.cohort import Cohort
 from dps_core.dps.estimation.exposure import (
     Grouping,
     default_reference,
@@ -31,7 +30,7 @@ from dps_core.web.components.links import go_to, link_button
 from dps_core.web.components.results import answer_region, offer_download
 from dps_core.web.components.sections import show_blocks
 from dps_core.web.context import workspace
-from dps_core.workspace.dps_results import load_dps
+from dps_core.workspace.dps_results import load_dps, load_grouped, unread_columns
 from dps_core.workspace.jobs import Job
 
 register_page(__name__, path_template="/models/<model_id>/groups", title="Groups · DPS")
@@ -49,13 +48,17 @@ def layout(model_id: str, job: str | None = None) -> Any:
     no_cohort = "Groups are compared in the model's own cohort, which is not here."
     if reason := why_no_comparison(model) or (None if entry.cohort_id else no_cohort):
         return page(header, empty_state("This model cannot compare groups", reason))
-    cohort = _cohort(model_id)
-    columns = [each.name for each in cohort.covariates]
-    columns += [name for name in yes_no_markers(cohort) if name not in model.marker_names]
+    cohort = workspace().cohorts.load(cohort_id := entry.cohort_id or "")
+    facts = [each.name for each in cohort.covariates]
+    facts += unread_columns(workspace(), cohort_id, cohort)
+    facts, columns = (
+        [name for name in dict.fromkeys(names) if name not in model.marker_names]
+        for names in (facts, facts + yes_no_markers(cohort))
+    )
     if not columns:
-        advice = "Mark the column that tells the groups apart as a covariate, and fit again."
-        action = link_button("Columns", f"/cohorts/{entry.cohort_id}/columns", primary=True)
-        return page(header, empty_state("The cohort has no covariate", advice, action))
+        advice = "Add a column that tells the groups apart to your table, and upload it again."
+        action = link_button("Cohorts", "/cohorts", primary=True)
+        return page(header, empty_state("The cohort has no column to compare by", advice, action))
     shown = workspace().jobs.latest(_TASK, model_id=model_id, job_id=job)
     stores = [
         dcc.Store(id="groups-model", data=model_id),
@@ -64,15 +67,15 @@ def layout(model_id: str, job: str | None = None) -> Any:
     return page(
         header,
         html.Div(stores, hidden=True),
-        _form(cohort, columns, shown.options if shown else {}),
+        _form(model_id, columns, facts, model.cohort.time_is_age, shown.options if shown else {}),
         html.Div(id="groups-changed", className="slot"),
         *(_results(shown) if shown else []),
     )
 
 
-def _form(cohort: Cohort, columns: list[str], given: dict[str, Any]) -> Any:
+def _form(model_id: str, columns: list[str], facts: list[str], has_ages: bool, given: dict[str, Any]) -> Any:
     group, kind = given.get("group"), given.get("kind", "observed")
-    levels, against, disabled = _references(cohort, group, kind)
+    levels, against, disabled = _references(model_id, group, kind)
     one: dict[str, Any] = {"allowDeselect": False, "flex": "1 1 11rem"}
     fields = [
         dmc.Select(
@@ -95,8 +98,9 @@ def _form(cohort: Cohort, columns: list[str], given: dict[str, Any]) -> Any:
         ),
         dmc.MultiSelect(
             id="groups-adjusted",
-            label="Adjusted for age and" if cohort.time_is_age else "Adjusted for",
-            data=[each.name for each in cohort.covariates],
+            label="Adjusted for age and" if has_ages else "Adjusted for",
+            data=facts,
+            searchable=True,
             value=given.get("adjusted_for", []),
             flex="1 1 11rem",
         ),
@@ -126,16 +130,17 @@ def _results(job: Job) -> list[Any]:
     ]
 
 
-def _cohort(model_id: str) -> Cohort:
-    return workspace().cohorts.load(workspace().models.entry(model_id).cohort_id or "")
-
-
-def _references(cohort: Cohort, group: str | None, kind: str) -> tuple[list[Any], str | None, bool]:
+def _references(model_id: str, group: str | None, kind: str) -> tuple[list[Any], str | None, bool]:
     """The choices for "Against", the default, and whether there is nothing to choose."""
-    if kind == "started" or group not in [each.name for each in cohort.covariates]:
+    if kind == "started" or not group:
         return [], None, True
-    choices = [{"value": level, "label": level} for level in group_levels(cohort, str(group))]
-    if (default := default_reference(cohort, str(group))) is None:
+    try:
+        cohort = load_grouped(workspace(), model_id, Grouping(group=group))
+        levels = group_levels(cohort, group)
+    except InputError:  # Compare will say why
+        return [], None, True
+    choices = [{"value": level, "label": level} for level in levels]
+    if (default := default_reference(cohort, group)) is None:
         choices.insert(0, {"value": _BY_UNIT, "label": _BY_UNIT})
     return choices, default or _BY_UNIT, len(choices) < 2
 
@@ -156,7 +161,7 @@ def _options(group: str | None, kind: str, against: str | None, adjusted: Any) -
     prevent_initial_call=True,
 )
 def offer_references(group: str | None, kind: str, model_id: str) -> Any:
-    return _references(_cohort(model_id), group, kind)
+    return _references(model_id, group, kind)
 
 
 @callback(
@@ -171,7 +176,8 @@ def compare(clicks: int | None, model_id: str, *values: Any) -> None:
         raise PreventUpdate
     if not (options := _options(*values))["group"]:
         raise InputError("Choose the column to compare by.")
-    Grouping.checked(options).check(_cohort(model_id))
+    grouping = Grouping.checked(options)
+    grouping.check(load_grouped(workspace(), model_id, grouping))
     cohort_id = workspace().models.entry(model_id).cohort_id
     job_id = start_job(_TASK, cohort_id=cohort_id, model_id=model_id, options=options)
     go_to(workspace().jobs.get(job_id).result_page)

@@ -1,22 +1,18 @@
 """`dps compare`."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from dps_core.commands.arguments import check_outputs
 from dps_core.commands.console import progress_bar, say
-from dps_core.commands.groups import option_groups
+from dps_core.commands.option_groups import option_groups
 from dps_core.commands.roles import roles
 from dps_core.errors import InputError
 from dps_core.files import csv_bytes, write_atomically
-
-if TYPE_CHECKING:
-    from dps_core.cohort.cohort import Cohort
-    from dps_core.dps.estimation.exposure import Grouping
-    from dps_core.dps.model import DpsModel
 
 app = typer.Typer()
 
@@ -45,6 +41,7 @@ def compare(
     output: Annotated[Path | None, Option("--output", "-o", help="Write the table as CSV.")] = None,
 ) -> None:
     """Compare groups: years earlier, percent faster and months saved."""
+    from dps_core.cohort.read import read_cohort
     from dps_core.dps.estimation.exposure import Grouping
     from dps_core.dps.groups import compare_groups
     from dps_core.dps.model import DpsModel
@@ -58,7 +55,8 @@ def compare(
     grouping = Grouping.checked(
         {"group": group, "kind": group_kind, "against": against, "adjusted_for": others}
     )
-    cohort = _read(files, roles, fitted, grouping)
+    reader = partial(read_cohort, files[0] if len(files) == 1 else files, **roles)
+    cohort = grouping.read(reader, fitted.marker_names, [each.name for each in fitted.covariates])
     say(*cohort.notes, *fitted.provenance.warnings)
     with progress_bar() as progress:
         found = compare_groups(fitted, cohort, **dict(grouping), progress=progress)
@@ -68,24 +66,3 @@ def compare(
     typer.echo(
         "\n".join([table.rows.to_string(index=False), table.caption, "", *found.sentences()])
     )
-
-
-def _read(
-    files: list[Path], roles: dict[str, Any], model: "DpsModel", grouping: "Grouping"
-) -> "Cohort":
-    """With the model's columns and those of the comparison, which the fit need not have read."""
-    from dps_core.cohort.read import read_cohort
-    from dps_core.dps.estimation.exposure import yes_no_markers
-
-    def read(markers: list[str], covariates: list[str]) -> "Cohort":
-        columns: dict[str, Any] = {
-            "markers": [*model.marker_names, *markers],
-            "covariates": [*(c.name for c in model.covariates), *grouping.others, *covariates],
-        }
-        return read_cohort(files[0] if len(files) == 1 else files, **roles | columns)
-
-    if grouping.kind == "started":  # a covariate would keep only the answer at entry
-        by_visit = read([grouping.group], [])
-        if grouping.group in yes_no_markers(by_visit):
-            return by_visit
-    return read([], [grouping.group])

@@ -9,7 +9,7 @@ import typer
 
 from dps_core.commands.arguments import ModelKind, Seed, check_outputs
 from dps_core.commands.console import progress_bar, say
-from dps_core.commands.groups import option_groups
+from dps_core.commands.option_groups import option_groups
 from dps_core.commands.roles import roles
 from dps_core.errors import InputError
 from dps_core.registry import DEFAULT_KIND, Option, Plugin, plugin_named, plugins

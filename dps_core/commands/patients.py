@@ -7,7 +7,7 @@ import typer
 
 from dps_core.commands.arguments import check_outputs
 from dps_core.commands.console import progress_bar, say
-from dps_core.commands.groups import option_groups
+from dps_core.commands.option_groups import option_groups
 from dps_core.commands.roles import patient_roles
 from dps_core.files import csv_bytes, write_atomically
 

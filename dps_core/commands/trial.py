@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from dps_core.commands.arguments import check_outputs
 from dps_core.commands.console import progress_bar, say
-from dps_core.commands.groups import option_groups
+from dps_core.commands.option_groups import option_groups
 from dps_core.errors import InputError
 from dps_core.files import write_atomically
 from dps_core.progress import portion

@@ -11,7 +11,7 @@ from scipy.special import stdtr, stdtrit
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.tables.sources import Source
 from dps_core.dps.estimation.acceleration import Accelerated
-from dps_core.dps.estimation.exposure import FEWEST, Exposure, Grouping, Kind
+from dps_core.dps.estimation.exposure import FEWEST, OWN_MARKER, Exposure, Grouping, Kind
 from dps_core.dps.estimation.problem import Problem
 from dps_core.dps.estimation.subtypes import Fitted
 from dps_core.dps.likelihood import parameters as column
@@ -118,7 +118,7 @@ def compare_groups(
         {"group": group, "kind": kind, "against": against, "adjusted_for": adjusted_for}
     )
     if group in model.marker_names:
-        raise InputError(f"{group} is a marker of this model. Fit one without it.")
+        raise InputError(OWN_MARKER.format(group))
     own = _as_fitted(model, cohort := as_cohort(cohort))
     problem = _problem(model, cohort := grouping.applied(cohort), grouping)
     exposure = Exposure.of(problem, cohort, grouping)
@@ -206,7 +206,10 @@ def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
     # The group's speed takes the place of its effect on the rate.
     free, start = likelihood.prior.free.copy(), fitted.optimum.parameters.copy()
     start[on_eta] = free[on_eta] = 0
-    prior, sds = likelihood.prior.holding(start, free), exposure.values.std(axis=0).clip(1)
+    # Staging needs rates that do not fall with the start. Here that bound would put some of a
+    # group's speed down to its being further along.
+    prior = replace(likelihood.prior.holding(start, free), firmness=0.0)
+    sds = exposure.values.std(axis=0).clip(1)
     scaled = exposure.values / sds
     # Centred where it can be, so that the other parameters hardly have to move.
     centre = scaled.mean(axis=0) * (exposure.kind != "started")
@@ -218,15 +221,15 @@ def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
     units = [feature.sd for feature in design.features if feature.column == exposure.group]
 
     def measures(point: Floats) -> Floats:
-        vector, theta = prior.whole(point[:-count]), point[-count:]
+        vector, _, theta = accelerated.split(point)
         rates = population.draw(layout.natural_population(vector), covariates, normals)[1]
         rate = rates.mean() * np.exp(-centre @ theta) / design.time_unit
         return np.concatenate([[rate], theta / sds, vector[on_start] / units])
 
-    point, moved = optimum.parameters, len(prior.blocks[-1]) + count
+    point, of_markers = optimum.parameters, sum(map(len, prior.blocks[:-1]))
     values = measures(point)
     slopes = np.zeros((len(values), len(point)))
-    for place in range(len(point) - moved, len(point)):
+    for place in range(of_markers, len(point)):
         slopes[:, place] = (
             measures(point + 1e-6 * (np.arange(len(point)) == place)) - values
         ) / 1e-6

@@ -70,10 +70,12 @@ def _plan_trial(job: RunningJob) -> None:
 
 def _compare_groups(job: RunningJob) -> None:
     """The comparison stays with its job, beside the options that gave it."""
-    from dps_core.workspace.dps_results import load_dps
+    from dps_core.dps.estimation.exposure import Grouping
+    from dps_core.workspace.dps_results import load_dps, load_grouped
 
     model = load_dps(job.workspace, job.model_id)
-    found = dps_core.compare_groups(model, job.cohort(), **job.options, progress=job.progress)
+    cohort = load_grouped(job.workspace, job.model_id, Grouping.checked(job.options))
+    found = dps_core.compare_groups(model, cohort, **job.options, progress=job.progress)
     job.save_result(found.as_json())
 
 

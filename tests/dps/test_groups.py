@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.dps_groups import two_groups
 from dps_core import InputError, fit_dps
-from dps_core.dps.estimation.exposure import Grouping
+from dps_core.dps.estimation.exposure import Exposure, Grouping
 from dps_core.dps.groups import EARLIER, FASTER, NOT_AN_EFFECT, SAVED, compare_groups
 
 
@@ -18,6 +18,8 @@ def test_carriers_who_start_earlier_and_progress_faster():
     for measure, truth in (EARLIER, 3), (FASTER, 40):
         assert 0 < table["low"][measure] < truth < table["high"][measure]
     assert "years earlier" in found.sentences()[0] and found.sentences()[-1] == NOT_AN_EFFECT
+    ends = found.courses.groupby("group").last()
+    assert ends["high"]["group 0"] < ends["low"]["group 1"] < ends["score"]["group 1"]
     entry = found.markers.query("measure == 'at entry'").set_index("marker")
     assert entry["low"]["late"] > 0 > entry["high"]["middle"]
 
@@ -34,6 +36,25 @@ def test_a_treatment_acts_only_from_its_start(kind):
     assert (NOT_AN_EFFECT in found.sentences()) == (kind == "started")
     starts = found.courses.query("years == 0")["score"]
     assert np.ptp(starts) == pytest.approx(0)
+
+
+def test_a_slowing_that_comes_to_everyone_is_not_put_down_to_a_treatment():
+    cohort = two_groups("started", 0, 0, seed=2, subjects=250)
+    visits = cohort.visits
+    entry = visits.groupby("subject")["age"].transform("min")
+    for name in "age", "group":  # the same changes take ever longer
+        visits[name] += 0.15 * (visits[name] - entry) ** 2
+    speed = compare_groups(fit_dps(cohort), cohort, "group", kind="started").table.iloc[0]
+    assert speed["low"] < 0 < speed["high"]
+
+
+def test_a_small_group_has_the_degrees_of_freedom_of_welchs_test():
+    values = (np.arange(400) < 12)[:, None] * 1.0
+    exposure = Exposure("group", "observed", ["a"], ["b", "a"], {}, values, np.zeros(400))
+    factor, freedom = exposure.small_sample(np.ones(400))
+    shares = 1 / np.array([12, 388])
+    assert freedom == pytest.approx(shares.sum() ** 2 / (shares**2 @ (1 / (1 / shares - 1))))
+    assert factor == pytest.approx((12 / 11) ** 0.5, abs=0.005)
 
 
 @pytest.mark.parametrize(

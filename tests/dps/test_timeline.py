@@ -1,11 +1,15 @@
 """Years against a simulated course whose years are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from benchmarks.dps_years import on_a_timeline
 from dps_core import InputError, Scored, fit_dps
+from dps_core.dps.results.own_age import own_ages
 from dps_core.dps.results.timeline import Timeline
+from dps_core.dps.scored import subject_table
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +27,35 @@ def test_staged_years_follow_the_true_ones(course):
     assert 0.8 < true.between(low, high).mean() < 0.97
 
 
-def test_a_subjects_age_at_the_reference_is_at_their_own_pace(course):
+def test_a_subjects_age_at_a_cut_point_is_at_their_own_pace(course):
     model, cohort, true = course
+    table = Scored.of(model, cohort).visit_table(reference="M3=0.5")
+    after = true + 15 - np.log1p(0.53 * np.expm1(2)) / 0.08
+    ages = table["age"] - after / true.groupby(table["subject"]).diff().bfill()
+    assert (table["age_at_reference"] - ages).abs().median() < 0.9
+    missed = (ages < table["age_at_reference_low"]) | (ages > table["age_at_reference_high"])
+    assert 0.03 < missed.mean() < 0.17
+    assert table.filter(like="age_at_reference").max(axis=None) <= 100
+
+
+def test_an_age_at_diagnosis_agrees_with_the_recorded_diagnoses(course):
+    model, cohort, _ = course
     table = Scored.of(model, cohort).visit_table()
-    ages = table["age"] - true / true.groupby(table["subject"]).diff().bfill()
-    assert (table["age_at_reference"] - ages).abs().median() < 0.8
-    covered = ages.between(table["age_at_reference_low"], table["age_at_reference_high"])
-    assert 0.75 < covered.mean() < 0.99
+    diagnosed = table["diagnosis"] == "AD"
+    assert (table["age_at_reference_high"] <= table["age"] + 1e-9)[diagnosed].all()
+    assert not (table["age_at_reference_low"] < table["age"] - 1e-9)[~diagnosed].any()
+
+
+def test_an_age_at_diagnosis_allows_for_the_subjects_own_threshold(course):
+    model, cohort, _ = course
+    visits = cohort.visits
+    unlabelled = replace(cohort, visits=visits.assign(diagnosis=visits["diagnosis"].mask(visits.index >= 0)))
+    ages = own_ages(model.timeline, subject_table(model, cohort), unlabelled)
+    low, high = (ages[f"age_at_reference_{end}"].to_numpy().repeat(5) for end in ("low", "high"))
+    diagnosed = visits["diagnosis"] == "AD"
+    assert ((visits["age"] < low) & diagnosed).sum() <= 0.02 * diagnosed.sum()
+    # Thresholds have an SD of a year, so no interval can be much under 3.3 years of the course.
+    assert 2 < np.nanquantile(high - low, 0.1) < 4
 
 
 def test_years_count_from_a_cut_point(course):

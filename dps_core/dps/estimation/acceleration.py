@@ -5,6 +5,10 @@ From the time t₀ at which an exposure x begins, a subject's clock reads
     t′ = t + (exp(θ·x) - 1) (t - t₀)
 
 for their score, and for each marker's own trend and slope. exp(θ) is then a ratio of speeds.
+
+Where exposures begin during follow-up, exposed time is also late time, and whatever the model
+misses about late time would pass for their effect. So t itself then runs, for everyone, at the
+speed exp(φ P(t)), where P is the share of those exposures that have begun, less its mean.
 """
 
 from collections.abc import Callable
@@ -12,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 from scipy.linalg import block_diag
 
 from dps_core.dps.estimation.marginal import MarginalLikelihood
@@ -23,6 +28,8 @@ _KRYLOV_STEPS, _FLATTEST = 5, 0.4
 _SETTLED = 1e-4
 _TOLERANCE = 5e-3
 _PRIOR_SD = 2.0  # of θ: it only keeps a group that does not progress at all finite
+_COMMON_SD = 0.5  # of φ
+_KNOTS = 200
 
 
 @dataclass(frozen=True)
@@ -32,17 +39,36 @@ class Accelerated:
     begins: Floats  # (subjects)
 
     def fit(self, initial: Floats) -> Optimum:
-        """Of the free parameters, followed by θ."""
-        point = np.append(initial[self.likelihood.prior.free], np.zeros(self._terms))
+        """Of the free parameters, followed by φ if there is one, and then by θ."""
+        point = np.append(initial[self.likelihood.prior.free], np.zeros(len(self._sds)))
         self._gradients(point)  # places the nodes
         guess = self._information(point)
         return maximise(
             self._evaluate, point, curvature=guess, tolerance=_TOLERANCE, quadrature_error=1.0
         )
 
-    @property
-    def _terms(self) -> int:
-        return self.exposures.shape[1]
+    def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """The model's whole vector, φ (which may be empty) and θ."""
+        free, common, theta = np.split(point, [-len(self._sds), -self.exposures.shape[1]])
+        return self.likelihood.prior.whole(free), common, theta
+
+    @cached_property
+    def _late(self) -> Floats:
+        """The beginnings that lie within follow-up."""
+        return np.sort(self.begins[(self.begins > 0) & self.exposures.any(axis=1)])
+
+    @cached_property
+    def _sds(self) -> Floats:
+        common = [_COMMON_SD] if len(self._late) else []
+        return np.append(common, np.full(self.exposures.shape[1], _PRIOR_SD))
+
+    @cached_property
+    def _begun(self) -> tuple[Floats, Floats]:
+        """Times, and P at them."""
+        time = self.likelihood.data.time
+        knots = np.linspace(0, time.max(), _KNOTS)
+        counts = np.searchsorted(self._late, knots) - np.searchsorted(self._late, time / 2).mean()
+        return knots, counts / len(self._late)
 
     @cached_property
     def _owner(self) -> np.ndarray:
@@ -50,38 +76,48 @@ class Accelerated:
         counts = np.diff(data.first_value[data.first_series])
         return np.repeat(np.arange(len(counts)), counts)
 
-    def _at(self, likelihood: MarginalLikelihood, log_ratios: Floats) -> MarginalLikelihood:
+    def _at(
+        self, likelihood: MarginalLikelihood, common: Floats, log_ratios: Floats
+    ) -> MarginalLikelihood:
         data, gain = self.likelihood.data, np.expm1(log_ratios)
+        time, until, begins = data.time, self.likelihood.cases.until, self.begins
+        if len(common):
+            knots, shares = self._begun
+            gained = cumulative_trapezoid(np.expm1(common * shares), knots, initial=0)
+            time, until, begins = (t + np.interp(t, knots, gained) for t in (time, until, begins))
 
         def clock(time: Floats, who: np.ndarray | slice) -> Floats:
-            return time + gain[who] * np.maximum(time - self.begins[who], 0)
+            return time + gain[who] * np.maximum(time - begins[who], 0)
 
-        until = clock(self.likelihood.cases.until, slice(None)) + 1e-9
         return replace(
             likelihood,
-            data=data._replace(time=clock(data.time, self._owner)),
-            cases=likelihood.cases._replace(until=until),
+            data=data._replace(time=clock(time, self._owner)),
+            cases=likelihood.cases._replace(until=clock(until, slice(None)) + 1e-9),
         )
 
     def _gradients(self, point: Floats) -> tuple[Floats, Floats]:
-        """Each subject's log-likelihood and gradient. That by θ is a finite difference."""
-        prior, log_ratios = self.likelihood.prior, self.exposures @ point[-self._terms :]
-        vector = prior.whole(point[: -self._terms])
-        jacobians = prior.layout.jacobians(vector)
-        here = self._at(self.likelihood, log_ratios).by_subject(vector, jacobians)
-        still = self._at(self.likelihood.with_fixed_nodes(), log_ratios + _STEP)
-        slopes = (still.by_subject(vector, jacobians).log_likelihood - here.log_likelihood) / _STEP
-        by_theta = slopes[:, None] * self.exposures
-        return here.log_likelihood, np.hstack([here.gradients[:, prior.free], by_theta])
+        """Each subject's log-likelihood and gradient. Those by φ and θ are finite differences."""
+        prior, (vector, common, theta) = self.likelihood.prior, self.split(point)
+        log_ratios, jacobians = self.exposures @ theta, prior.layout.jacobians(vector)
+        here = self._at(self.likelihood, common, log_ratios).by_subject(vector, jacobians)
+
+        def slopes(*moved: Floats) -> Floats:
+            there = self._at(self.likelihood.with_fixed_nodes(), *moved)
+            change = there.by_subject(vector, jacobians).log_likelihood - here.log_likelihood
+            return change[:, None] / _STEP
+
+        by_common = [slopes(common + _STEP, log_ratios)] if len(common) else []
+        by_theta = slopes(common, log_ratios + _STEP) * self.exposures
+        return here.log_likelihood, np.hstack([here.gradients[:, prior.free], *by_common, by_theta])
 
     def _prior(self, point: Floats) -> tuple[float, Floats, Floats]:
-        prior, theta = self.likelihood.prior, point[-self._terms :]
-        vector, precision = prior.whole(point[: -self._terms]), _PRIOR_SD**-2
+        prior, vector = self.likelihood.prior, self.split(point)[0]
+        own, precision = point[-len(self._sds) :], self._sds**-2
         value, gradient, stiffness = prior.evaluate(vector, prior.layout.jacobians(vector)[0])
         return (
-            value - 0.5 * precision * float(theta @ theta),
-            np.append(gradient[prior.free], -precision * theta),
-            block_diag(stiffness.curvature().dense(), precision * np.eye(self._terms)),
+            value - 0.5 * float(precision @ own**2),
+            np.append(gradient[prior.free], -precision * own),
+            block_diag(stiffness.curvature().dense(), np.diag(precision)),
         )
 
     def _evaluate(self, point: Floats) -> Evaluation:

@@ -1,6 +1,7 @@
 """Who is in which group of a comparison, and from when."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -16,6 +17,7 @@ from dps_core.records import Floats, Options
 
 Kind = Literal["observed", "randomised", "started"]
 
+OWN_MARKER = "{} is a marker of this model. Fit one without it."
 FEWEST = 10  # subjects in a group who were seen twice
 _MOST_CODES = 6  # different numbers that can stand for groups
 _NEVER = 1e6
@@ -47,6 +49,20 @@ class Grouping(Options):
     def check(self, cohort: Cohort) -> None:
         """Refuse what is wrong without any fit."""
         self.applied(cohort)
+
+    def read(
+        self, reader: Callable[..., Cohort], markers: Sequence[str], covariates: Sequence[str]
+    ) -> Cohort:
+        """With a model's columns and those of the comparison, which its fit need not have read."""
+        if self.group in markers:
+            raise InputError(OWN_MARKER.format(self.group))
+        covariates = list(dict.fromkeys([*covariates, *self.others]))
+        if self.kind == "started" and self.group not in covariates:
+            # As a covariate it would keep only the answer at entry.
+            by_visit = reader(markers=[*markers, self.group], covariates=covariates)
+            if self.group in yes_no_markers(by_visit):
+                return by_visit
+        return reader(markers=markers, covariates=list(dict.fromkeys([*covariates, self.group])))
 
     def applied(self, cohort: Cohort) -> Cohort:
         """The subjects whose group is known. Its covariate has the reference as its first level."""
@@ -83,8 +99,8 @@ class Grouping(Options):
 
 def group_levels(cohort: Cohort, name: str) -> list[str]:
     """The groups that a covariate can stand for; none if it is a number with many values."""
-    present = cohort.visits[name].dropna().unique()
-    if levels := _covariate(cohort, name).levels:
+    levels, present = _covariate(cohort, name).levels, cohort.visits[name].dropna().unique()
+    if levels:
         return [level for level in levels if level in present]
     return [*map(_label, sorted(present))] if len(present) <= _MOST_CODES else []
 

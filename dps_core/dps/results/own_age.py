@@ -58,7 +58,9 @@ def years_from_entry(
         courses = _Courses.of(timeline, subjects.iloc[rows], np.nan_to_num(followed))
         low, high = (
             np.where(
-                np.isnan(time), end, expit((courses.scores(time) - timeline.score) / timeline.spread)
+                np.isnan(time),
+                end,
+                expit((courses.scores(time) - timeline.score) / timeline.spread),
             )
             for time, end in ((without, 0.0), (with_it, 1.0))
         )
@@ -111,7 +113,9 @@ class _Courses:
         spread = np.sqrt(np.log1p((rate_sd / above) ** 2))
         faster = above * np.expm1(spread * normals[0] - spread**2 / 2)
         slope = covariance / np.maximum(rate_sd**2, 1e-24)
-        start = start + slope * faster + (start_sd**2 - slope * covariance).clip(0) ** 0.5 * normals[1]
+        start = (
+            start + slope * faster + (start_sd**2 - slope * covariance).clip(0) ** 0.5 * normals[1]
+        )
         rate = np.maximum(rate + faster, _SLOWEST)
         middle = start + rate * followed / 2
         pace = rate / np.maximum(timeline.rates(middle), _SLOWEST)

@@ -332,7 +332,7 @@ def _curve_points(
     discrete = any(model.levels_of(name) for name in names)
     # A discrete marker's mean moves in small jumps, and with its scatter as well as its curve.
     size, columns = (0.5, slice(column.PRACTICE)) if discrete else (_STEP, column.CURVE)
-    for moved in np.hstack([places[:, columns], places[:, layout.shifts]]).T:
+    for moved in np.hstack([places[:, columns], places[:, layout.shifts.start :]]).T:
         steps, change = size * np.linalg.norm(fit.root[moved], axis=1), np.zeros(layout.size)
         if steps.any():
             change[moved] = steps

@@ -3,6 +3,7 @@
 from textwrap import wrap
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
@@ -20,7 +21,7 @@ from dps_core.figures.fit_blocks import labelled
 from dps_core.figures.numbers import decimals_for, interval, number, p_value
 from dps_core.figures.panels import add_footnote, in_panel, panel_figure
 from dps_core.figures.sections import Block, Chart, Contents, Notice, Section, Table
-from dps_core.figures.theme import INK, MUTED, plain, series_style
+from dps_core.figures.theme import INK, MUTED, plain, series_style, translucent
 
 KINDS = {
     "observed": "A fact at entry, such as a genotype",
@@ -142,25 +143,28 @@ def _courses(model: DpsModel, found: GroupComparison) -> Chart:
     titles = [model.score_label, *(marker.title for marker in model.markers)]
     figure = panel_figure(titles, "Years since entry")
     for place, (name, course) in enumerate(found.courses.groupby("group", sort=False)):
-        scores = course["score"].to_numpy()
-        curves = [scores, *(model.typical_values(each, scores) for each in model.marker_names)]
-        for index, values in enumerate(curves):
-            figure.add_trace(
-                go.Scatter(
-                    x=course["years"],
-                    y=values,
-                    mode="lines",
-                    name=plain(name),
-                    legendgroup=str(place),
-                    showlegend=index == 0,
-                    line=series_style(place),
-                    **in_panel(index),
-                )
+        style, years = series_style(place), course["years"].to_numpy()
+        scores = course[["score", "low", "high"]].to_numpy()
+        curves = [model.typical_values(each, scores.ravel()) for each in model.marker_names]
+        for index, values in enumerate([scores, *curves]):
+            middle, low, high = values.reshape(-1, 3).T
+            shared: dict[str, Any] = {"legendgroup": str(place), **in_panel(index)}
+            band = go.Scatter(
+                x=np.append(years, years[::-1]),
+                y=np.append(low, high[::-1]),
+                mode="none",
+                fill="toself",
+                fillcolor=translucent(style["color"], 0.18),
+                hoverinfo="skip",
+                showlegend=False,
+                **shared,
             )
+            look = {"mode": "lines", "line": style, "name": plain(name), "showlegend": index == 0}
+            figure.add_traces([band, go.Scatter(x=years, y=middle, **look, **shared)])
     caption = (
-        "The score of a subject who progresses at their group's mean rate, and each marker's "
-        f"typical value at that score. {_HOW_COURSES_START[found.kind]} These are the model's "
-        "curves, with no intervals: they part even where the difference is not clear."
+        "The score of a subject who progresses at their group's mean rate, with its 95% band, and "
+        f"each marker's typical value at those scores. {_HOW_COURSES_START[found.kind]} Bands can "
+        "overlap where the difference is clear: judge that by the table."
     )
     return Chart("groups-courses", "The course of each group", figure, caption)
 
