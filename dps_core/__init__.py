@@ -25,6 +25,7 @@ __all__ = [
     "plan_trial",
     "read_cohort",
     "report_sections",
+    "simulate_cohort_with_deaths",
     "simulate_dot_cohort",
     "simulate_dps_cohort",
     "simulate_subtype_cohort",
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from dps_core.dot.demo import simulate_dot_cohort
     from dps_core.dot.fit import bootstrap_dot, fit_dot
     from dps_core.dot.model import DotModel
-    from dps_core.dps.demo import simulate_dps_cohort
+    from dps_core.dps.demo import simulate_cohort_with_deaths, simulate_dps_cohort
     from dps_core.dps.demo_subtypes import simulate_subtype_cohort
     from dps_core.dps.fit import bootstrap_dps, fit_dps
     from dps_core.dps.groups import GroupComparison, compare_groups
@@ -65,6 +66,7 @@ else:
         "fit_dot": "dot.fit",
         "DotModel": "dot.model",
         "bootstrap_dps": "dps.fit",
+        "simulate_cohort_with_deaths": "dps.demo",
         "simulate_dps_cohort": "dps.demo",
         "simulate_subtype_cohort": "dps.demo_subtypes",
         "fit_dps": "dps.fit",

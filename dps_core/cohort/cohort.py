@@ -12,6 +12,8 @@ from dps_core.records import Record
 SIMULATED_PREFIX = "SIM-"
 """Starts every simulated subject's ID, so that the label survives a round trip through a file."""
 
+ONSET_COLUMNS = ("undiagnosed_until", "ever_diagnosed")
+
 
 class Marker(Record):
     """A measurement that is repeated over visits. `name` is its column."""
@@ -53,6 +55,9 @@ class Cohort:
     With `events`, it also has `exit_age` and `exit`, the same on all of a subject's rows: the age
     at which observation ended, and the kind of event that ended it (missing if none did).
 
+    With `onsets`, it has the two ONSET_COLUMNS likewise: an age, and 1 if the subject was then
+    diagnosed or 0 if their follow-up for it ended. That age may lie between visits or after them.
+
     `censoring` has the index of `visits` and a column for each marker with a censored value:
     +1 where the true value is above the one in `visits`, -1 where it is below, else 0.
     """
@@ -68,6 +73,7 @@ class Cohort:
     notes: tuple[str, ...] = ()  # for the user and the model file, so free of patient data
     conventions: Mapping | None = None  # of the study's files, for reading its patients
     events: tuple[str, ...] = ()  # the kinds in the column `exit`, such as "death"
+    onsets: bool = False
 
     def __repr__(self) -> str:
         """Without any patient's data, since it may reach a log."""

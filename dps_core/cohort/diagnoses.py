@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,18 +85,26 @@ def diagnosis_cells(rows: Rows, mapping: Mapping) -> tuple[Floats, list[str]]:
     return cell_labels(rows, name, renamed | later)
 
 
-def read_diagnoses(visits: Visits, mapping: Mapping) -> tuple[Floats, list[str]]:
-    """Each visit's position among the labels (NaN if it has none), and the labels."""
+class Onsets(NamedTuple):
+    """At each visit, of its subject."""
+
+    age: Floats  # at diagnosis; for one who had none, perhaps when that was last known
+    ever: Floats  # 1 or 0, or NaN if that or the age at diagnosis is unknown
+
+
+def read_diagnoses(visits: Visits, mapping: Mapping) -> tuple[Floats, list[str], Onsets | None]:
+    """Each visit's position among the labels (NaN if it has none), the labels, and any onsets."""
     if mapping.onset_age:
-        return _from_onset(visits, mapping), [BEFORE_ONSET, AFTER_ONSET]
+        onsets = _read_onsets(visits, mapping)
+        return onsets.ever * (visits.age >= onsets.age - 1e-3), [BEFORE_ONSET, AFTER_ONSET], onsets
     if not mapping.diagnosis:
-        return np.full(len(visits), np.nan), []
+        return np.full(len(visits), np.nan), [], None
     cells, labels = diagnosis_cells(visits.rows, mapping)
-    return visits.merged(mapping.diagnosis, cells).values, labels
+    return visits.merged(mapping.diagnosis, cells).values, labels, None
 
 
-def _from_onset(visits: Visits, mapping: Mapping) -> Floats:
-    """Diagnosed from the age at onset on. Without a flag, everyone who has such an age was."""
+def _read_onsets(visits: Visits, mapping: Mapping) -> Onsets:
+    """Without a flag, everyone who has an age at onset was diagnosed."""
 
     def of_subjects(name: str, cells: Floats) -> Floats:
         return visits.at_entry(visits.merged(name, cells).values, name, cells)
@@ -107,26 +116,14 @@ def _from_onset(visits: Visits, mapping: Mapping) -> Floats:
     visits.rows.report_cells(name, impossible, "an impossible age")
     onset = of_subjects(name, np.where(impossible, np.nan, ages))
     if not mapping.onset_flag:
-        _note_late_onsets(visits, name, onset)
-        return (visits.age >= onset - 1e-3).astype(float)
+        return Onsets(onset, 1.0 * ~np.isnan(onset))
     visits.rows.blank_codes(mapping.onset_flag, mapping)
     column = visits.rows.columns[mapping.onset_flag]
     yes, no = column.is_among(["1", "yes", "y", "true"]), column.is_among(["0", "no", "n", "false"])
     if not (yes | no | column.is_among([""])).all():
         raise Question(f"{mapping.onset_flag} must hold 1 and 0, or yes and no.", "onset_flag")
     ever = of_subjects(mapping.onset_flag, np.where(yes, 1.0, np.where(no, 0.0, np.nan)))
-    _note_late_onsets(visits, name, np.where(ever == 1, onset, np.nan))
-    diagnosed = np.where(np.isnan(onset + ever), np.nan, visits.age >= onset - 1e-3)
-    return np.where(ever == 0, 0.0, diagnosed)
-
-
-def _note_late_onsets(visits: Visits, name: str, onset: Floats) -> None:
-    last = np.diff(visits.subject, append=-1) != 0
-    if late := np.count_nonzero(last & (visits.age < onset - 1e-3)):
-        visits.rows.notes.append(
-            f'"{name}" is after the last visit in {late:,} of the subjects, so no visit of theirs '
-            "counts as diagnosed."
-        )
+    return Onsets(onset, np.where((ever == 1) & np.isnan(onset), np.nan, ever))
 
 
 def known_order(labels: Sequence[str]) -> list[str] | None:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from dps_core.cohort import diagnoses
-from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort, Covariate, Marker
 from dps_core.cohort.conventions import with_conventions
 from dps_core.cohort.guessing.layout import guess_layout
 from dps_core.cohort.guessing.time import guess_time, time_candidates
@@ -75,7 +75,7 @@ def load_patient_rows(
     names = [column_of(variable, header) or variable.name for variable in variables]
     wanted = columns_behind(names, header) + time_candidates(preset_named(mapping.preset), header)
     # How observation ended is what a forecast predicts, so it is never read.
-    unexplained = set(header) - {*wanted, *mapping.role_columns, "exit", "exit_age"}
+    unexplained = set(header) - {*wanted, *mapping.role_columns, "exit", "exit_age", *ONSET_COLUMNS}
     if not mapping.subject and unexplained:  # one of which may tell several patients apart
         raise Question(f'There is no "subject" column among {listed(header, 12)}.', "subject")
     rows = load_rows(table, mapping, wanted, lenient=True)
@@ -184,7 +184,7 @@ class PatientColumns:
         """No model stages by diagnosis, so one that is unknown or in conflict is only blank."""
         findings = self.visits.rows.findings
         before = len(findings)
-        codes, labels = diagnoses.read_diagnoses(self.visits, self.mapping)
+        codes, labels, _ = diagnoses.read_diagnoses(self.visits, self.mapping)
         del findings[before:]
         meant = [diagnoses.same_diagnosis(label, known) for label in labels]
         if unknown := [label for label, same in zip(labels, meant, strict=True) if not same]:

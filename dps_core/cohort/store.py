@@ -26,6 +26,7 @@ class _Description(Record):
     notes: tuple[str, ...]
     conventions: Mapping | None = None
     events: tuple[str, ...] = ()
+    onsets: bool = False
 
 
 _DESCRIBED = [name for name in _Description.model_fields if name != "format_version"]

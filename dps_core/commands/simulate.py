@@ -20,7 +20,7 @@ def simulate(
     model: ModelKind = DEFAULT_KIND,
     subjects: Annotated[int | None, typer.Option(help="By default, as many as the paper.")] = None,
     seed: Seed = 0,
-    showing: Annotated[str, typer.Option("--with", help="Another cohort: subtypes.")] = "",
+    showing: Annotated[str, typer.Option("--with", help="Another: deaths or subtypes.")] = "",
 ) -> None:
     """Write a simulated cohort, shaped like that of the model's paper."""
     from dps_core.cohort.describe import one_line

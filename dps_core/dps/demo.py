@@ -4,6 +4,7 @@ It comes from the paper's own model, with a stable offset for each subject and m
 scores rounded and bounded as the real tests are. The curves are invented to look plausible.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,12 @@ from dps_core.records import Floats
 PAPER_SUBJECTS = 687
 MAX_SUBJECTS = 1_000_000
 DIAGNOSES = ("N", "MCI", "AD")
+
+
+class _Schedule(NamedTuple):
+    years: Floats
+    planned: np.ndarray  # (diagnoses at entry, years)
+    attended: Floats  # the share who are still coming
 
 
 class _Truth(NamedTuple):
@@ -93,11 +100,16 @@ TRUTHS = (
     ),
 )
 _SPINAL_TAP = ("ABETA", "TAU")  # half of the subjects never have one
-_VISIT_YEARS = np.array([0, 0.5, 1, 1.5, 2, 3, 4])
-# For N, MCI and AD at entry: share of subjects, the paper's Table 1 scores, and visits planned.
+# For N, MCI and AD at entry: share of subjects, and the paper's Table 1 scores.
 _SHARES, _MEANS, _SDS = (0.29, 0.48, 0.23), (-0.03, 2.85, 6.49), (1.48, 1.98, 1.61)
-_PLANNED = np.array([[1, 1, 1, 0, 1, 1, 1], [1, 1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 1, 0, 0]], bool)
-_ATTENDED = np.array([1, 1, 0.98, 0.95, 0.93, 0.82, 0.6])
+_PAPER = _Schedule(
+    np.array([0, 0.5, 1, 1.5, 2, 3, 4]),
+    np.array([[1, 1, 1, 0, 1, 1, 1], [1, 1, 1, 1, 1, 1, 1], [1, 1, 1, 0, 1, 0, 0]], bool),
+    np.array([1, 1, 0.98, 0.95, 0.93, 0.82, 0.6]),
+)
+_YEARLY = _Schedule(np.arange(9.0), np.ones((3, 9), bool), np.linspace(1, 0.7, 9))
+# The hazard of death a year at age 75 and score 0, and its log ratios for a year and a point.
+_MORTALITY, _BY_AGE, _BY_SCORE = 0.02, 0.08, 0.18
 _THRESHOLDS = (1.2, 5.2)
 
 
@@ -105,8 +117,29 @@ def simulate_dps_cohort(subjects: int = PAPER_SUBJECTS, seed: int = 0) -> Cohort
     return simulate_with_truth(subjects, seed)[0]
 
 
+def simulate_cohort_with_deaths(subjects: int = 500, seed: int = 0) -> Cohort:
+    """Seen yearly for eight years. The old and the sick die sooner."""
+    cohort, truth = simulate_with_truth(subjects, seed, schedule=_YEARLY)
+    visits = cohort.visits
+    each = truth.assign(age=visits["age"]).groupby(visits["subject"])
+    entry, last = each.first(), each["age"].last()
+    hazard = _MORTALITY * np.exp(_BY_AGE * (entry["age"] - 75) + _BY_SCORE * entry["score"])
+    growth = (_BY_AGE + _BY_SCORE * entry["rate"]).clip(1e-6)
+    luck = np.random.default_rng([seed, 1]).exponential(size=subjects)
+    death = (entry["age"] + np.log1p(luck * growth / hazard) / growth).round(3)
+    exits = pd.DataFrame({"exit_age": np.minimum(death, (last + 0.5).round(3)), "exit": "death"})
+    exits["exit"] = exits["exit"].where(exits["exit_age"] == death)
+    visits = visits.join(exits, on="subject")
+    cohort = replace(cohort, visits=visits, events=("death",), name="Simulated cohort with deaths")
+    return cohort.where(visits["age"] <= visits["exit_age"])
+
+
 def simulate_with_truth(
-    subjects: int = PAPER_SUBJECTS, seed: int = 0, *, equal_rates: bool = False
+    subjects: int = PAPER_SUBJECTS,
+    seed: int = 0,
+    *,
+    equal_rates: bool = False,
+    schedule: _Schedule = _PAPER,
 ) -> tuple[Cohort, pd.DataFrame]:
     """The cohort, and each visit's true `score` and `rate`."""
     if not 1 <= whole_number(subjects, "number of subjects") <= MAX_SUBJECTS:
@@ -116,8 +149,9 @@ def simulate_with_truth(
     start = random.normal(np.take(_MEANS, group), np.take(_SDS, group))
     rate = 0.05 + 0.21 * start + random.normal(0, 0.42, subjects)
     rate = np.full(subjects, 0.7) if equal_rates else rate
-    owner, visit = np.nonzero(_PLANNED[group] & (random.random((subjects, 1)) < _ATTENDED))
-    years = _VISIT_YEARS[visit] + (visit > 0) * random.normal(0, 0.04, len(visit))
+    coming = random.random((subjects, 1)) < schedule.attended
+    owner, visit = np.nonzero(schedule.planned[group] & coming)
+    years = schedule.years[visit] + (visit > 0) * random.normal(0, 0.04, len(visit))
     score = start[owner] + rate[owner] * years
     judged = score + random.normal(0, 0.6, subjects)[owner] + random.normal(0, 0.2, len(owner))
     visits = pd.DataFrame(

@@ -26,6 +26,7 @@ from dps_core.dps.likelihood.parameters import Layout
 from dps_core.dps.model import Bootstrap, DpsModel, Subtype
 from dps_core.dps.options import DpsOptions, Method
 from dps_core.dps.prediction.posterior import Posterior, score_variances
+from dps_core.dps.prediction.risks import recalibration
 from dps_core.dps.results.findings import with_findings
 from dps_core.errors import InputError, require_type, whole_number
 from dps_core.model.base import as_cohort
@@ -150,6 +151,7 @@ def _fit_selected(
     dropout = np.empty(0)
     if design.followed and not design.events:
         dropout = dropout_hazard(design, panel, posterior.means)
+    estimates = Estimates.of(layout, vector, likelihood.prior.free, covariance, dropout)
     provenance = Provenance.of(whole, options.model_dump(mode="json"), seed)
     model = DpsModel(
         method=options.method,
@@ -172,7 +174,9 @@ def _fit_selected(
         subtypes=_subtypes(layout, vector, calibration, cohort.marker_names),
         subtype_counts=counts,
         calibration=calibration,
-        estimates=Estimates.of(layout, vector, likelihood.prior.free, covariance, dropout),
+        estimates=estimates.model_copy(
+            update={"recalibration": recalibration(layout, vector, panel)}
+        ),
         paper_sigmas=paper.sigmas.tolist() if paper else (),
         findings=notes,
     )

@@ -105,6 +105,7 @@ class DpsModel(ProgressionModel):
             oriented=self.direction != "time",
             dropout=bool(self.estimates.dropout),
             events=design.events,
+            onset=design.onset,
             subtypes=design.subtypes,
         )
 
@@ -150,7 +151,8 @@ class DpsModel(ProgressionModel):
 
     def fitted_cohort(self, cohort: Cohort) -> Cohort:
         """The markers and subjects of its own `cohort` that the model was fitted to."""
-        cohort = replace(cohort, events=self.estimates.design.events)
+        design = self.estimates.design
+        cohort = replace(cohort, events=design.events, onsets=design.onset)
         return self.options.reselect(cohort, self.markers, self.covariates)
 
     def account(self) -> list[str]:
@@ -196,6 +198,9 @@ class DpsModel(ProgressionModel):
             pairs = pairs.sort_values(["row", "gap"], kind="stable").drop_duplicates("row")
             at = pd.DataFrame({"subject": pairs["visit"].fillna(-1), "age": pairs["age"]})
         return self.staging(self._as_modelled(cohort)).paths(at, self.marker_names)
+
+    def onset_risks(self, cohort: Cohort, at: pd.DataFrame) -> Floats:
+        return self.staging(cohort).onset_risks(at)
 
     def simulate(
         self,

@@ -63,8 +63,9 @@ class DpsOptions(Options):
         ]
         if len(wanted) > MAX_MARKERS:
             raise InputError(f"A fit takes up to {MAX_MARKERS} markers, not {len(wanted)}.")
-        uses_events = self.events and self.method == "marginal"
-        cohort, notes = self._usable(replace(cohort, events=cohort.events * uses_events), wanted)
+        if not self.events or self.method == "paper":
+            cohort = replace(cohort, events=(), onsets=False)
+        cohort, notes = self._usable(cohort, wanted)
         named = {*self.covariates, *self.adjustments(cohort)}
         chosen = [each for each in cohort.covariates if each.name in named]
         asked = [*cohort.marker_names, *self.covariates, *(self.adjust or ())]

@@ -42,6 +42,9 @@ def project(
     whose = latest.index.get_indexer(at["subject"])
     stages = latest["stage"].to_numpy()[whose]
     years = at["age"].to_numpy() - latest["age"].to_numpy()[whose]
+    ahead = years > 0
+    if model.capabilities.onset:  # then its hazard, and not the link, gives the later years
+        years = np.minimum(years, 0)
     soon = (years > 0) & (years < link.shortest_gap)
     early, early_row = np.unique(whose[soon], return_inverse=True)
     anchors = latest.reset_index()
@@ -59,6 +62,9 @@ def project(
     later = np.arange(count)
     later[soon] = count + len(anchors) + early_row
     chances = diagnosis_probabilities(link, stages, readings[count + whose], readings[later], years)
+    if model.capabilities.onset:
+        asked = at.assign(since=latest["age"].to_numpy()[whose])[ahead]
+        chances[ahead] += np.outer(chances[ahead, 0] * model.onset_risks(cohort, asked), [-1, 1])
     chances[np.isin(stages, [summary.diagnoses.index(d) for d in summary.absent_diagnoses])] = (
         np.nan
     )

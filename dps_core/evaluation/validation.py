@@ -106,7 +106,7 @@ class HeldOut:
     def __init__(self, whole: Cohort, usable: Cohort) -> None:
         """`usable` is `whole` as the model under test reads it."""
         self._whole, self._usable = whole, usable
-        self._conversions = conversions.Conversions(usable)
+        self._conversions = conversions.Conversions(usable, whole)
         self._landmarks = events.Landmarks.of(whole)
         self._predictions = forecasts.Predictions([], [])
         self._converted: list[pd.DataFrame] = []

@@ -64,6 +64,7 @@ class Capabilities:
     placebo: bool = False  # a term for being in a study, which `in_study=False` leaves out
     dropout: bool = False  # projections are for a patient who is still being seen
     events: tuple[str, ...] = ()  # the kinds whose risk `forecast` gives
+    onset: bool = False  # the hazard of a diagnosis, which `onset_risks` gives
     subtypes: int = 1  # with more, `stage` and `running_scores` give the likeliest as `subtype`
 
 
@@ -299,6 +300,18 @@ class ProgressionModel(Record, ABC):
         A model with a fast and a slow class adds `p_fast`, from what is known at entry.
         """
         return pd.DataFrame({"score": self.score_visits(cohort)[f"{self.score_column}_at_visit"]})
+
+    def onset_risks(self, cohort: Cohort, at: pd.DataFrame) -> Floats:
+        """For each row of `at`, the chance of a diagnosis between the ages `since` and `age`.
+
+        It is for a subject who had none at `since`, and is free of other events at `age`.
+        """
+        return np.full(len(at), np.nan)
+
+    @property
+    def projects_diagnoses(self) -> bool:
+        link = self.cohort.diagnosis_link
+        return bool(link and (link.later or self.capabilities.onset))
 
     def file_content(self) -> bytes:
         """Never more than can be loaded again."""

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import JsonValue
 
 from dps_core import __version__
-from dps_core.cohort.cohort import SIMULATED_PREFIX, Cohort
+from dps_core.cohort.cohort import ONSET_COLUMNS, SIMULATED_PREFIX, Cohort
 from dps_core.cohort.mapping import Mapping
 from dps_core.records import Record
 
@@ -53,7 +53,8 @@ class Provenance(Record):
     def matches(self, cohort: Cohort) -> bool:
         """Whether `cohort` holds the very data that were fitted."""
         if not self.hash_covers_censoring:
-            cohort = replace(cohort, censoring=pd.DataFrame())
+            visits = cohort.visits.drop(columns=list(ONSET_COLUMNS), errors="ignore")
+            cohort = replace(cohort, visits=visits, censoring=pd.DataFrame())
         return data_hash(cohort) == self.data_hash
 
     @classmethod

@@ -115,6 +115,11 @@ class Dps(Plugin["DpsModel"]):
     )
     other_demos = (
         Demo(
+            "The same markers over eight years, in which the old and the sick die sooner.",
+            lambda **given: dps_core.simulate_cohort_with_deaths(**given),
+            showing="deaths",
+        ),
+        Demo(
             "An imaging study of dementia, whose patients lose grey matter in one of three orders.",
             lambda **given: dps_core.simulate_subtype_cohort(**given),
             showing="subtypes",

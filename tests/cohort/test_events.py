@@ -135,11 +135,41 @@ def test_no_events(read):
 def test_an_onset_after_the_last_visit_is_not_lost(read):
     table = VISITS.assign(failed_at=TABLE["exit_age"].where(CODES > 0))
     ended = read(table, onset_age="failed_at").cohort
-    assert exits(ended) == {"a": (73.5, "event"), "b": (62, ""), "c": (81.25, "event")}
+    assert exits(ended) == {"a": (73.5, "diagnosis"), "b": (62, ""), "c": (81.25, "diagnosis")}
     goes_on = read(table.replace(81.25, 80.5), onset_age="failed_at").cohort
     assert '"failed_at" is after the last visit in 1 of the' in " ".join(goes_on.notes)
     with pytest.raises(InputError, match="ever must hold 1 and 0"):
         read(table.assign(ever=CODES), onset_age="failed_at", onset_flag="ever")
+
+
+def test_a_diagnosis_that_ends_the_visits_competes_with_death(read):
+    table = TABLE.replace("transplant", "death").assign(dx_age=[72, 72, *[None] * 4])
+    cohort = read(table, onset_age="dx_age").cohort
+    assert exits(cohort) == {"a": (72, "diagnosis"), "b": (62, ""), "c": (81.25, "death")}
+    assert not cohort.diagnoses
+
+
+def test_ages_at_diagnosis_survive_every_step(read, tmp_path, dps, write):
+    onsets = pd.Series([69, 70.5, 70.6, 70.7, 71.5, 74, 73, 70.2]).repeat(2).to_numpy()
+    table = pd.DataFrame({"id": np.arange(16) // 2, "age": [70, 71] * 8, "x": np.arange(16) % 5})
+    table = table.assign(agedem=onsets, dem=1 * (table["id"] < 6))
+    cohort = read(table, onset_age="agedem").cohort
+    each = cohort.visits[::2]
+    assert each["undiagnosed_until"].tolist() == [69, 70.5, 70.6, 70.7, 71.5, 74, 73, 71]
+    assert each["ever_diagnosed"].tolist() == [1] * 6 + [0] * 2
+    assert "after the last visit in 2 of the subjects, and counts" in " ".join(cohort.notes)
+    save_cohort(cohort, tmp_path / "stored")
+    dps(
+        "convert",
+        write(table.to_csv(index=False)),
+        "--onset-age",
+        "agedem",
+        "-o",
+        tmp_path / "t.csv",
+    )
+    for copy in (load_cohort(tmp_path / "stored"), read_cohort(tmp_path / "t.csv")):
+        assert copy.onsets
+        assert_frame_equal(copy.visits, cohort.visits)
 
 
 def test_nacc(read):

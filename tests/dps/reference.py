@@ -85,12 +85,12 @@ def log_density(panel, subject, parameters, start, rate):
         shared[v], unknown[v] = shared[v] + gain * error, unknown[v] - information * gain**2
         levels[k] = foretold[count + 2 * k : count + 2 * k + 2]
 
-    times = np.linspace(0, panel.exit_time[subject], 201)
     for event, row in enumerate(parameters.hazards):
+        times = np.linspace(0, panel.exit_time[subject, event], 201)
         own = np.tensordot(markers[:, at.ADJUSTMENT + len(covariates) + event], levels, 1)
         logs = np.interp(times, parameters.baseline_times, row[at.BASELINE : at.RATIO])[:, None]
         logs = logs + row[at.RATIO :] @ covariates[2:] + row[at.ON_RATE] * rate + own[0]
         logs += row[at.ON_SCORE] * (start + rate * times[:, None]) + own[1] * times[:, None]
         total -= integrate.trapezoid(np.exp(logs.clip(max=30)), times, axis=0)
-        total += logs[-1] * (event == panel.event[subject])
+        total += logs[-1] * panel.event[subject, event]
     return total

@@ -11,7 +11,7 @@ from dps_core.cohort.cohort import Marker
 from dps_core.dps.estimation.problem import Problem
 from dps_core.dps.estimation.start import first_guess
 from dps_core.dps.likelihood import arrays as at
-from dps_core.dps.likelihood import curve, hazard
+from dps_core.dps.likelihood import curve
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.scales import recognise_scale
 from dps_core.dps.options import DpsOptions
@@ -22,7 +22,7 @@ from tests.dps import reference
 
 @pytest.fixture(scope="module")
 def problem(smooth_table):
-    """Censored, ordinal and count markers, gaps, covariates and two kinds of event."""
+    """Censored, ordinal and count markers, gaps, covariates, two events and a diagnosis."""
     table, random = smooth_table(40, visits=4)[0], np.random.default_rng(0)
     each = table["subject"].factorize()[0]
     cut = table["early"].quantile(0.7).round(2)
@@ -35,9 +35,13 @@ def problem(smooth_table):
         weight=random.normal(70, 9, 40).round()[each],
         exit_age=table.groupby("subject")["age"].transform("max") + random.random(40)[each],
         exit=random.choice(["death", "transplant", ""], 40)[each],
+        onset=table.groupby("subject")["age"].transform("min") + random.uniform(-1, 8, 40)[each],
+        ever=random.integers(0, 2, 40)[each],
     )
     markers = ["early", "middle", "late", "grade", "falls"]
-    cohort = read_cohort(table, markers=markers, covariates=["sex", "weight"])
+    cohort = read_cohort(
+        table, markers=markers, covariates=["sex", "weight"], onset_age="onset", onset_flag="ever"
+    )
     options = DpsOptions(covariates=("sex", "weight"))
     return Problem.of(options.select(cohort)[0], options)
 
@@ -52,7 +56,7 @@ def test_the_cohort_has_every_kind_of_value(problem):
     kinds = {name: scale.kind for name, scale in problem.design.scales.items()}
     assert (kinds["grade"], kinds["falls"], kinds["early"]) == ("ordinal", "count", "continuous")
     assert problem.cohort.censoring["early"].any()
-    assert set(problem.panel.event) == {-1, 0, 1}
+    assert (problem.panel.event.sum(axis=0) > 0).tolist() == [True] * 3
 
 
 def test_the_likelihood_and_the_posterior_are_those_of_a_dense_grid(problem):
@@ -121,14 +125,6 @@ def test_the_warp_has_an_inverse(slopes, value):
     row[at.WARP :] = np.diff(slopes, prepend=0)
     warp = curve.warp_of(row, np.array([-2.0, -0.5, 0.2, 3]))
     assert curve.unwarped(warp, curve.warped(warp, value)) == pytest.approx(value, abs=1e-9)
-
-
-def test_competing_risks_are_the_closed_form_under_constant_hazards():
-    rows, lines = np.zeros((2, at.RATIO)), np.zeros((2, 2, 3))
-    rows[:, at.BASELINE :] = np.log([[0.3], [0.1]])
-    survival, risks = hazard.risks_between(rows, np.arange(5.0), lines, 1.0, 3.5)
-    assert survival == pytest.approx(np.exp(-1))
-    assert risks[:, 0] == pytest.approx((1 - np.exp(-1)) * np.array([0.75, 0.25]))
 
 
 @pytest.mark.parametrize(

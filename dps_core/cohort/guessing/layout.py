@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
+from dps_core.cohort.cohort import ONSET_COLUMNS
 from dps_core.cohort.guessing.time import ANY_AGE
 from dps_core.cohort.mapping import COLUMN_ROLES, Mapping, Question, Shape
 from dps_core.cohort.names import find, listed, matching
@@ -43,7 +44,10 @@ def guess_layout(table: Table, given: Mapping, markers: Sequence[str] = ()) -> M
             fields[role] = [column_named(name, header, role) for name in names]
     for role in ("parameter", "value"):
         fields[role] = _column_for(role, given, preset, header) if shape == "measurements" else ""
-    if given.onset_age:
+    tidy = set(ONSET_COLUMNS) <= set(header) and not markers  # patients' futures are never read
+    if tidy and given.onset_age is None and given.diagnosis is None:
+        fields |= {"diagnosis": "", "onset_age": ONSET_COLUMNS[0], "onset_flag": ONSET_COLUMNS[1]}
+    elif given.onset_age:
         onset = str(fields["onset_age"])
         flag = onset_flag_for(onset, header) if given.onset_flag is None else ""
         fields |= {"diagnosis": "", "onset_flag": fields.get("onset_flag", flag)}

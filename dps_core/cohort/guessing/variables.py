@@ -10,6 +10,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from dps_core.cohort.cohort import ONSET_COLUMNS
 from dps_core.cohort.guessing.layout import onset_flag_for
 from dps_core.cohort.guessing.time import ANY_AGE, named_for_time
 from dps_core.cohort.mapping import Mapping, Question
@@ -33,7 +34,7 @@ from dps_core.cohort.visits.times import read_times_of
 from dps_core.records import Floats
 
 MOST_LEVELS = 12
-RESERVED = ("subject", "age", "diagnosis", "exit_age", "exit")  # a Cohort's own columns
+RESERVED = ("subject", "age", "diagnosis", "exit_age", "exit", *ONSET_COLUMNS)  # a Cohort's own
 
 # Past this many unknown columns, a file is a whole database, and only the known ones are read.
 _MOST_UNKNOWN = 200

@@ -17,8 +17,9 @@ from dps_core.cohort.rows.declared import TIME_TO_EVENT
 from dps_core.cohort.rows.rows import Rows
 from dps_core.cohort.rows.subjects import SEX
 from dps_core.cohort.tables.dates import UNITS
-from dps_core.cohort.visits.exits import exits_at_onset, read_exits
+from dps_core.cohort.visits.exits import read_exits
 from dps_core.cohort.visits.measurements import Measurements, columns_behind, ingredients
+from dps_core.cohort.visits.onsets import Diagnosed
 from dps_core.cohort.visits.times import Times, describe_time, read_times_of
 from dps_core.cohort.visits.visits import Measured, Visits
 from dps_core.errors import InputError
@@ -39,7 +40,7 @@ def assemble(
         reasons = [f.reason for f in rows.findings[known:] if f.action == "row dropped"]
         field = "birth" if mapping.birth else "baseline_age"
         raise Question(f"Most rows have no age, since {listed(reasons)}.", field)
-    exits = read_exits(rows, mapping, times) or exits_at_onset(rows, mapping, times)
+    exits = read_exits(rows, mapping, times)
     visits = Visits.of(rows, times, mapping, columns_behind(mapping.markers or (), rows.columns))
     _require_visits(visits, mapping)
     measurements = Measurements(visits, mapping)
@@ -50,10 +51,16 @@ def assemble(
     if not markers:  # which is no surprise in a few columns of a known study
         _without_markers(rows, mapping, refuse=needs_markers or mapping.preset == GENERIC)
     _note_doubtful_subjects(visits, mapping)
-    order, diagnosis = _diagnoses(visits, mapping, [values for values, _ in markers.values()])
+    codes, labels, onsets = diagnoses.read_diagnoses(visits, mapping)
+    order = _order(visits, mapping, codes, labels, [values for values, _ in markers.values()])
+    diagnosed, timed = onsets and Diagnosed(visits, onsets, mapping, exits), {}
+    if diagnosed and diagnosed.ends_follow_up:
+        order, exits = [], diagnosed.as_exits()
+    elif diagnosed:
+        timed = diagnosed.columns()
 
     table = {"subject": text_column(_ids(rows, mapping), visits.subject), "age": visits.age}
-    table |= {"diagnosis": diagnosis} if order else {}
+    table |= {"diagnosis": text_column(labels, codes), **timed} if order else {}
     if exits and exits.kinds:
         table["exit_age"] = exits.ages_after(visits)
         table["exit"] = text_column(exits.kinds, exits.kind[visits.subject])
@@ -71,6 +78,7 @@ def assemble(
         (*rows.notes, *quality.warnings(rows.findings, rows.lines)),
         conventions_of(mapping),
         exits.kinds if exits else (),
+        bool(timed),
     )
     return cohort, mapping.changed(diagnoses=order)
 
@@ -284,8 +292,10 @@ def _note_doubtful_subjects(visits: Visits, mapping: Mapping) -> None:
             )
 
 
-def _diagnoses(visits: Visits, mapping: Mapping, markers: list[Floats]) -> tuple[list[str], object]:
-    codes, labels = diagnoses.read_diagnoses(visits, mapping)
+def _order(
+    visits: Visits, mapping: Mapping, codes: Floats, labels: list[str], markers: list[Floats]
+) -> list[str]:
+    """Of the diagnoses that are present."""
     present = [labels[int(i)] for i in np.unique(codes[~np.isnan(codes)])]
     if len(present) > diagnoses.MOST_DIAGNOSES or is_identifying(mapping.diagnosis or ""):
         raise Question(
@@ -303,7 +313,7 @@ def _diagnoses(visits: Visits, mapping: Mapping, markers: list[Floats]) -> tuple
             f"Check the order of diagnoses. Their names do not give it, so it comes from the "
             f"markers: {' < '.join(order)}."
         )
-    return order, text_column(labels, codes)
+    return order
 
 
 def _ids(rows: Rows, mapping: Mapping) -> list[str]:

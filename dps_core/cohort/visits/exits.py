@@ -40,7 +40,7 @@ _DEATH = re.compile(r"death|dead|died|deceased|dth|^dod$|mortality")
 _ANY_EVENT = re.compile(r"(exit|event|status|outcome|flag)+")
 _CENSORED = re.compile(r"cens(or|ored|oring)?|cnsr|alive|surviv(ed|al)|vitalstatus")
 _FEWEST_TRACED = 5  # events, to tell for how long they were traced
-_LEAST_SLACK = 0.01  # years, for ages that were rounded
+LEAST_SLACK = 0.01  # years, for ages that were rounded
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def read_exits(rows: Rows, mapping: Mapping, times: Times) -> Exits | None:
     ages, coarseness = read_exit_times(rows, mapping, times.years)
     table = pd.DataFrame({"subject": rows.subject, "visit": times.years, "age": ages})
     table["kind"] = _kinds_of_rows(rows, mapping, when, ages)
-    table["latest"] = ages + np.maximum(coarseness, _LEAST_SLACK)
+    table["latest"] = ages + np.maximum(coarseness, LEAST_SLACK)
     table = table[rows.live]
     of_subject = table.groupby("subject")
     absurd = (table["age"] > OLDEST) | (
@@ -104,11 +104,12 @@ def read_exits(rows: Rows, mapping: Mapping, times: Times) -> Exits | None:
         rows.notes.append(f'No subject has an event in "{mapping.exit or when}".')
     elif unknown := age[table["subject"].unique()].isna().sum():
         blank = f'"{when}" is blank for {unknown:,} of the subjects, who count as free of events'
-        traced = (
-            None
-            if unknown < len(first) / 2
-            else _traced_until(rows, mapping, times, table, first["age"])
-        )
+        traced, zero = None, None
+        if unknown >= len(first) / 2:
+            if mapping.exit_date:  # then everyone's tracing ends on one date
+                days = pd.Series(years_at_day_zero(rows, mapping, times.years))
+                zero = days.groupby(rows.subject).first()
+            traced = traced_until(table, first["age"], zero, register=not mapping.exit)
         if traced is None:
             rows.notes.append(f"{blank} until their last visit.")
         else:
@@ -143,13 +144,13 @@ def _with_last_contacts(rows: Rows, mapping: Mapping, times: Times, ends: pd.Ser
     return filled
 
 
-def _traced_until(
-    rows: Rows, mapping: Mapping, times: Times, table: pd.DataFrame, events: pd.Series
+def traced_until(
+    table: pd.DataFrame, events: pd.Series, zero: pd.Series | None = None, *, register: bool = True
 ) -> pd.Series | None:
     """Until when each subject's event would have been recorded, if that outlasts the visits.
 
     With a register of deaths, to censor survivors at their last visit would leave only the dead
-    at risk from then on.
+    at risk from then on. `zero` is each subject's age on one date, if there are dates.
     """
     visits = table.dropna(subset="visit").drop_duplicates(["subject", "visit"]).sort_values("visit")
     each = visits.groupby("subject")["visit"]
@@ -159,14 +160,11 @@ def _traced_until(
     outlasts = delays.quantile(0.75) > 1.5 * gap or (events - entry).median() > others_seen
     if len(delays) < _FEWEST_TRACED or not outlasts:
         return None
-    start = entry
-    if mapping.exit_date:  # then everyone's tracing ends on one date
-        zero = years_at_day_zero(rows, mapping, times.years)
-        start = pd.Series(zero).groupby(rows.subject).first().reindex(last.index)
+    start = entry if zero is None else zero.reindex(last.index)
     end = start + pd.concat([events - start, last - start]).max()
     # A register has everyone. A study that keeps a status hears of the latest deaths by chance.
-    delay = delays.quantile(0.95) if mapping.exit else delays.max()
-    return np.fmin(last + delay + _LEAST_SLACK, end)
+    delay = delays.max() if register else delays.quantile(0.95)
+    return np.fmin(last + delay + LEAST_SLACK, end)
 
 
 def describe_exit(mapping: Mapping) -> str:
@@ -184,33 +182,9 @@ def _column_of_times(mapping: Mapping) -> str:
     return mapping.exit_age or mapping.exit_time or "/".join(mapping.exit_date or ())
 
 
-def exits_at_onset(rows: Rows, mapping: Mapping, times: Times) -> Exits | None:
-    """An onset after a subject's last visit shows at no visit, and so must be accounted for.
-
-    Where nobody is seen after it, the onset ends follow-up, and is read as an event.
-    """
-    if not mapping.onset_age:
-        return None
-    as_exit = mapping.changed(exit=mapping.onset_flag, exit_age=mapping.onset_age, exit_codes={})
-    copy = rows.copy()
-    ages = read_exit_times(copy, as_exit, times.years)[0]
-    table = pd.DataFrame({"visit": times.years, "onset": ages})
-    try:
-        table["had"] = _kinds_of_rows(copy, as_exit, mapping.onset_age, ages).notna()
-    except Question:  # about the flag, which is asked when the diagnoses are read
-        return None
-    each = table[rows.live].groupby(rows.subject[rows.live]).max().dropna()
-    each = each[each["had"]]
-    seen_after = each["visit"] > each["onset"] + _LEAST_SLACK
-    if (each["visit"] >= each["onset"] - _LEAST_SLACK).all() or seen_after.any():
-        return None
-    rows.notes.append(f'Nobody is seen after "{mapping.onset_age}", so it is read as an event.')
-    return read_exits(rows, as_exit, times)
-
-
-def event_named(*columns: str) -> str:
+def event_named(*columns: str, otherwise: str = "event") -> str:
     """The event that a flag or a time stands for, going by their names."""
-    return "death" if any(_DEATH.search(key(name)) for name in columns) else "event"
+    return "death" if any(_DEATH.search(key(name)) for name in columns) else otherwise
 
 
 def meanings(rows: Rows, mapping: Mapping, when: str) -> tuple[Floats, dict[str, str | None]]:
@@ -285,7 +259,7 @@ def _report(rows: Rows, faulty: pd.Series, column: str, reason: str) -> None:
 
 def _report_conflicts(rows: Rows, events: pd.DataFrame, when: str) -> None:
     first = events.groupby("subject")[["age", "kind"]].transform("first")
-    other = (events["age"] > first["age"] + _LEAST_SLACK) | (events["kind"] != first["kind"])
+    other = (events["age"] > first["age"] + LEAST_SLACK) | (events["kind"] != first["kind"])
     _report(rows, other, when, "differs from the subject's first event, which is the one used")
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import PositiveFloat, model_validator
 
 from dps_core.dps.curves import Curve
 from dps_core.dps.estimation.calibration import Calibration
@@ -47,6 +47,8 @@ class Estimates(Record):
     covariance_root: tuple[tuple[float, ...], ...]
     # In a cohort with no events: the log hazard of leaving it, if the score foretells that.
     dropout: tuple[float, ...] = ()
+    # For each hazard, the intercept and slope that correct the log hazard of a forecast.
+    recalibration: tuple[tuple[float, PositiveFloat], ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -57,9 +59,10 @@ class Estimates(Record):
             or len(lengths) != self.free.sum()
             or not all(0 < length <= row + 1 for row, length in enumerate(lengths))
             or len(self.dropout) not in (0, at.RATIO)
+            or len(self.recalibration) not in (0, len(self.design.hazards))
         ):
             raise ValueError("the parameters do not match the markers, features and events")
-        if np.abs([*self.vector, *self.dropout]).max() > _LARGEST:
+        if np.abs([*self.vector, *self.dropout, *np.ravel(self.recalibration)]).max() > _LARGEST:
             raise ValueError("a parameter is far outside what a fit can give")
         return self
 

@@ -85,9 +85,8 @@ class Prior:
         sds.markers[:, layout.associations] = _ASSOCIATION_SD
         sds.markers[:, layout.steepenings] = _STEEPENING_SD
         sds.hazards[:, at.BASELINE : at.RATIO] = _BASELINE_SD
-        for event, row in enumerate(means.hazards):
-            crude = ((panel.event == event).sum() + 0.5) / (panel.exit_time.sum() + 1)
-            row[at.BASELINE : at.RATIO] = np.log(crude)
+        crude = (panel.event.sum(axis=0) + 0.5) / (panel.exit_time.sum(axis=0) + 1)
+        means.hazards[:, at.BASELINE : at.RATIO] = np.log(crude)[:, None]
         subjects = len(panel.ids)
         layout.split(sparse).markers[:, layout.adjustments] = _ADJUSTMENT_SCALE / subjects**0.5
         free = _free(layout, mean, on_score, adjust)
@@ -220,7 +219,7 @@ def _contrasts(layout: Layout, direction: Floats, subjects: int) -> Floats:
     # The shared factor may only set markers against each other: what moves them all in the
     # direction of the disease is the score.
     added().markers[:, column.LOADING] = 10 * subjects**0.5 * direction
-    for event in range(len(layout.design.events)):  # a baseline hazard changes gradually
+    for event in range(len(layout.design.hazards)):  # a baseline hazard changes gradually
         for knot in range(at.BASELINE, at.RATIO - 1):
             added().hazards[event, knot : knot + 2] = np.array([-1, 1]) / _BASELINE_STEP_SD
     for shift in range(len(layout.names["log odds"])):  # a subtype is an order, not a severity

@@ -32,7 +32,7 @@ class Problem:
     def of(cls, cohort: Cohort, options: DpsOptions) -> Self:
         followed = followed_subjects(cohort) > 0
         if not followed:  # with no rate, nothing says where the score is when an event happens
-            cohort = replace(cohort, events=())
+            cohort = replace(cohort, events=(), onsets=False)
         rising = Design.of(cohort, followed=followed, as_recorded=options.method == "paper")
         return cls(cohort, options, rising, Direction.of(cohort, rising, rising.panel(cohort)))
 

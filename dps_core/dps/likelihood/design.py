@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat, model_validator
 
-from dps_core.cohort.cohort import Cohort, Covariate
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort, Covariate
 from dps_core.dps.likelihood.scales import AnyScale, Continuous, Observed, recognise_scale
 from dps_core.errors import InputError
 from dps_core.records import Floats, Ints, Record
@@ -22,6 +22,8 @@ TIMED = 2
 """The first columns of `Subjects.covariates`, 1 and age at entry, act through time since entry."""
 
 BASELINE_KNOTS = 5
+
+ONSET = "being diagnosed"
 
 _FARTHEST = 4.0  # standard deviations; a linear effect is not followed beyond
 
@@ -46,8 +48,8 @@ class Cases(NamedTuple):
 
     subject: Ints
     until: Floats  # later values are left out
-    exit_time: Floats  # up to which no event happened
-    event: Ints  # the one that happened then, or -1
+    exit_time: Floats  # (cases, hazards): up to which each event had not happened
+    event: Floats  # 1 if it happened then
 
 
 class Feature(Record):
@@ -96,8 +98,9 @@ class Panel:
     observed: Observed  # each (visits, markers)
     entry_age: Floats  # (subjects)
     covariates: Floats  # as in `Subjects`
-    exit_time: Floats
-    event: Ints
+    exit_time: Floats  # as in `Cases`
+    event: Floats
+    onset: bool = False  # as in `Design`
 
     @property
     def standard(self) -> Floats:
@@ -143,7 +146,10 @@ class Panel:
 
     def up_to(self, subjects: Ints, times: Floats) -> Cases:
         """As a clinic knows them: their values so far, and that no event has happened yet."""
-        return Cases(subjects, times, np.maximum(times, 0), np.full(len(times), -1))
+        exit_time = np.maximum(times, 0)[:, None].repeat(self.event.shape[1], axis=1)
+        if self.onset:  # a stage rests on the markers, and never on the diagnosis
+            exit_time[:, -1] = 0
+        return Cases(subjects, times, exit_time, np.zeros_like(exit_time))
 
     def of_subjects(self, chosen: Ints) -> "Panel":
         """`chosen` must rise."""
@@ -159,6 +165,7 @@ class Panel:
             self.covariates[chosen],
             self.exit_time[chosen],
             self.event[chosen],
+            self.onset,
         )
 
     def parts(self, visits: int) -> Iterator["Panel"]:
@@ -175,7 +182,8 @@ class Design(Record):
     followed: bool = True  # False if subjects were seen once, and rates are unknown
     features: tuple[Feature, ...]
     feature_correlations: tuple[tuple[float, ...], ...]
-    events: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()  # they end follow-up, and so compete
+    onset: bool = False  # whether a diagnosis has a hazard too, which comes after theirs
     baseline_times: tuple[float, ...]  # where a log hazard may bend
     subtypes: int = 1
 
@@ -223,6 +231,7 @@ class Design(Record):
             features=features,
             feature_correlations=(known.T @ known / np.outer(lengths, lengths)).tolist(),
             events=cohort.events,
+            onset=cohort.onsets,
             baseline_times=baseline_times(float(f"{last:.3g}")),
         )
 
@@ -231,6 +240,10 @@ class Design(Record):
         pairs = zip(self.scales.items(), rises, strict=True)
         scales = {name: scale if up else scale.reversed() for (name, scale), up in pairs}
         return self.model_copy(update={"scales": scales})
+
+    @property
+    def hazards(self) -> tuple[str, ...]:
+        return self.events + (ONSET,) * self.onset
 
     @property
     def correlations(self) -> Floats:
@@ -251,10 +264,12 @@ class Design(Record):
             scale.observed(values[:, k], sides[:, k])
             for k, scale in enumerate(self.scales.values())
         ]
-        exit_time, event = np.zeros(len(ids)), np.full(len(ids), -1)
-        if self.events and cohort.events:
-            exit_time = np.nan_to_num(entries["exit_age"].to_numpy(float) - entry_age).clip(0)
-            event = pd.Index(self.events).get_indexer(entries["exit"]).astype(np.int64)
+        exit_time, event = np.zeros((2, len(ids), len(self.hazards)))
+        for e, kind in enumerate(self.events if cohort.events else ()):
+            exit_time[:, e], event[:, e] = entries["exit_age"] - entry_age, entries["exit"] == kind
+        if self.onset and cohort.onsets:  # whoever enters with the diagnosis is never at risk
+            until, ever = entries[list(ONSET_COLUMNS)].to_numpy(float).T
+            exit_time[:, -1], event[:, -1] = until - entry_age, (ever == 1) & (until > entry_age)
         return Panel(
             ids,
             owner,
@@ -262,8 +277,9 @@ class Design(Record):
             Observed._make(map(np.column_stack, zip(*columns, strict=True))),
             entry_age,
             self.covariates(entries),
-            exit_time / self.time_unit,
+            np.nan_to_num(exit_time).clip(0) / self.time_unit,
             event,
+            self.onset,
         )
 
 

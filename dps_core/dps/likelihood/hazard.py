@@ -4,9 +4,9 @@
 
 The baseline is piecewise linear, and level after its last knot. `own` is a marker's offset and
 slope as the filter leaves them. Apart from the baseline, the log hazard is thus a line in time.
+Each hazard has its own time at risk, since follow-up goes on after a diagnosis.
 """
 
-import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from dps_core.dps.likelihood import arrays as at
@@ -18,7 +18,6 @@ from dps_core.records import Floats, Ints
 
 _POINTS, _WEIGHTS = (leggauss(8)[0] + 1) / 2, leggauss(8)[1] / 2
 _HIGHEST = 30.0  # a log hazard beyond which nobody survives anyway
-_RISK_STEPS = 24
 
 
 @inline
@@ -64,18 +63,18 @@ def set_lines(parameters: Parameters, covariates: Floats, markers: Ints, work: S
 
 
 @kernel
-def forward(parameters: Parameters, exit_time: float, event: int, work: Scratch) -> None:
-    """Add to DENSITY the log hazard of the `event`, less every cumulative hazard."""
+def forward(parameters: Parameters, exit_times: Floats, events: Floats, work: Scratch) -> None:
+    """Add to DENSITY the log hazard of each event that happened, less every cumulative hazard."""
     lanes, times = work.lanes, parameters.baseline_times
     for e in range(len(parameters.hazards)):
-        row, line = parameters.hazards[e], work.hazards[e]
+        row, line, exit_time = parameters.hazards[e], work.hazards[e], exit_times[e]
         for q in range(len(_POINTS)):
             time, span = exit_time * _POINTS[q], exit_time * _WEIGHTS[q]
             base = _baseline(row, times, time)
             for m in range(LANES):
                 level = base + line[at.INTERCEPT + m] + line[at.TREND + m] * time
                 lanes[at.DENSITY + m] -= span * exp(min(level, _HIGHEST))
-        if e == event:
+        if events[e]:
             base = _baseline(row, times, exit_time)
             for m in range(LANES):
                 level = base + line[at.INTERCEPT + m] + line[at.TREND + m] * exit_time
@@ -86,16 +85,17 @@ def forward(parameters: Parameters, exit_time: float, event: int, work: Scratch)
 def backward(
     parameters: Parameters,
     covariates: Floats,
-    exit_time: float,
-    event: int,
+    exit_times: Floats,
+    events: Floats,
     work: Scratch,
     gradients: Floats,
 ) -> None:
     lanes, times = work.lanes, parameters.baseline_times
     for e in range(len(parameters.hazards)):
         row, line, gradient, total = parameters.hazards[e], work.hazards[e], gradients[e], 0.0
+        exit_time, happened = exit_times[e], events[e]
         for m in range(LANES):
-            weight = lanes[at.WEIGHT + m] * (e == event)
+            weight = lanes[at.WEIGHT + m] * happened
             line[at.BY_INTERCEPT + m], line[at.BY_TREND + m] = weight, weight * exit_time
             total += weight
         _baseline_backward(times, exit_time, total, gradient)
@@ -149,16 +149,16 @@ def incidence(
     until: float,
     survival: Floats,
     risks: Floats,
+    shares: Floats,
 ) -> None:
-    """Fill the chance of no event by `until` (draws), and of each kind first (events, draws).
+    """Move `survival` (draws) into the `risks` of each kind (events, draws), step by step.
 
-    `lines` is (events, 2, draws). The patient was free of events at `since`.
+    `lines` is (events, 2, draws), and `risks` has room for `events + 1` rows more. `shares`
+    (steps, events) gets what each kind takes in a step, of all that survived until then.
     """
-    span, hazards = max(until - since, 0.0) / _RISK_STEPS, risks[len(rows) :]
-    for n in range(len(survival)):
-        survival[n] = 1.0
-    for step in range(_RISK_STEPS):
-        time, total = since + (step + 0.5) * span, hazards[len(rows)]
+    span, hazards = max(until - since, 0.0) / len(shares), risks[len(rows) :]
+    for step in range(len(shares)):
+        time, total, left = since + (step + 0.5) * span, hazards[len(rows)], 0.0
         for n in range(len(total)):
             total[n] = 1e-300
         for e in range(len(rows)):
@@ -169,18 +169,12 @@ def incidence(
                 total[n] += hazard[n]
         for n in range(len(total)):
             lost = survival[n] * (1 - exp(-total[n]))
+            left += survival[n]
             survival[n] -= lost
             total[n] = lost / total[n]
         for e in range(len(rows)):
-            risk, hazard = risks[e], hazards[e]
+            risk, hazard, taken = risks[e], hazards[e], 0.0
             for n in range(len(total)):
                 risk[n] += hazard[n] * total[n]
-
-
-def risks_between(
-    rows: Floats, times: Floats, lines: Floats, since: float, until: float
-) -> tuple[Floats, Floats]:
-    """The chance of no event (draws), and of each kind being the first (events, draws)."""
-    survival, room = np.empty(lines.shape[-1]), np.zeros((2 * len(rows) + 1, lines.shape[-1]))
-    incidence(rows, times, lines, since, until, survival, room)
-    return survival, room[: len(rows)]
+                taken += hazard[n] * total[n]
+            shares[step, e] = taken / left if left > 0 else 1 / len(rows)

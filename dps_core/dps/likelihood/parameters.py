@@ -63,7 +63,7 @@ class Layout:
         design, features = self.design, [feature.name for feature in self.design.features]
         subtypes = [f"subtype {g + 1}" for g in range(design.subtypes * (design.subtypes > 1))]
         marker = [*_OF_A_MARKER, *(f"by {name}" for name in features)]
-        marker += [f"on {event}" for event in design.events]
+        marker += [f"on {event}" for event in design.hazards]
         marker += [f"{of} in {each}" for of in ("inflection", "log_steepness") for each in subtypes]
         effects = [f"{on} by {name}" for on in ("start", "eta") for name in features]
         event = ["score", "rate", "start", *(f"baseline_{n + 1}" for n in range(BASELINE_KNOTS))]
@@ -71,7 +71,7 @@ class Layout:
         return {
             **{f"marker {name}": marker for name in design.scales},
             "population": [*_OF_THE_POPULATION, *effects],
-            **{f"event {name}": event for name in design.events},
+            **{f"event {name}": event for name in design.hazards},
             "log odds": subtypes,
         }
 
@@ -86,7 +86,7 @@ class Layout:
 
     @property
     def associations(self) -> slice:
-        return slice(self.adjustments.stop, self.adjustments.stop + len(self.design.events))
+        return slice(self.adjustments.stop, self.adjustments.stop + len(self.design.hazards))
 
     @property
     def shifts(self) -> slice:
@@ -103,7 +103,7 @@ class Layout:
         return [
             (len(design.scales), self.associations.stop + 2 * subtypes),
             (EFFECT + 2 * features,),
-            (len(design.events), at.RATIO + features),
+            (len(design.hazards), at.RATIO + features),
             (subtypes,),
         ]
 

@@ -77,9 +77,9 @@ class Posterior:
         left = (self.chances.T * place[..., quadrature.ETA_SD] ** 2).sum(axis=0)
         return (left - coupling**2 * self.covariances[:, 0, 0]).clip(0, sd**2) / sd**2
 
-    def samples(self, subtype: int) -> Floats:
-        """(cases, 3, DRAWS): start, rate and weight, given the subtype."""
-        return self._integrate(subtype, lattice(DRAWS), np.inf, keep=True)[1]
+    def samples(self, subtype: int, points: int = DRAWS) -> Floats:
+        """(cases, 3, points): start, rate and weight, given the subtype."""
+        return self._integrate(subtype, lattice(points), np.inf, keep=True)[1]
 
     def sensitivities(self, jacobians: tuple[Floats, Floats], root: Floats) -> Floats:
         """(cases, 2, columns of `root`): how the means move with the parameters' own error."""

@@ -66,13 +66,12 @@ def simulate_visits(
     if len(subtypes) > 1:
         columns["true_subtype"] = 1 + subtype.repeat(len(years))
     if design.events:
-        hazards = subtypes[0].hazards
+        hazards = subtypes[0].hazards[: len(design.events)]
+        associations = subtypes[0].markers[:, -len(design.hazards) :][:, : len(hazards)]
         on_score, on_rate, on_start = hazards[
             :, [at.ON_SCORE, at.ON_RATE, at.ON_START], None
         ].swapaxes(0, 1)
-        levels, trends = np.einsum(
-            "ke,kls->les", subtypes[0].markers[:, -len(hazards) :], own_lines
-        )
+        levels, trends = np.einsum("ke,kls->les", associations, own_lines)
         # The rate and the start say who is frail, so a drug acts only through the course.
         levels += on_score * (start - shift * calibration.unit) + on_start * start + on_rate * rate
         levels += hazards[:, at.RATIO :] @ covariates[:, TIMED:].T

@@ -11,7 +11,6 @@ from dps_core.dps.estimation.estimates import Unpacked
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import quadrature
 from dps_core.dps.likelihood.design import Panel
-from dps_core.dps.likelihood.hazard import risks_between
 from dps_core.dps.likelihood.scales import Continuous
 from dps_core.dps.prediction.posterior import (
     DRAWS,
@@ -21,6 +20,7 @@ from dps_core.dps.prediction.posterior import (
     weighted_quantiles,
 )
 from dps_core.dps.prediction.projection import Asked, Projection, at_quantiles, in_blocks, project
+from dps_core.dps.prediction.risks import AS_FITTED, Competing
 from dps_core.model.base import INTERVAL, Paths
 from dps_core.records import Floats, Ints
 
@@ -115,6 +115,27 @@ class Staging:
         parts += [risks] if design.events else []
         return Paths(*(_placed(part, rows, len(asked)) for part in parts))
 
+    def onset_risks(self, asked: pd.DataFrame) -> Floats:
+        """As `ProgressionModel.onset_risks`."""
+        panel, design = self.panel, self.fit.layout.design
+        owner = panel.ids.get_indexer(asked["subject"])
+        times = asked[["since", "age"]].to_numpy(float) - panel.entry_age[owner, None]
+        since, until = times.T / design.time_unit
+        latents, projection = self._draws(owner[:0], until[:0])
+        weights = np.ones((len(owner), DRAWS))
+        if design.events:
+            weights = self._staying(latents, projection.hazards, owner, until)[0]
+        onset, risks = self._competing(slice(-1, None)), np.empty(len(owner))
+        for r, lines in enumerate(projection.hazards[i, -1:] for i in owner):
+            well = onset.incidence(lines, 0.0, since[r], weights[r]).survival + 1e-300
+            risks[r] = onset.forecast(lines, since[r], until[r], well / well.mean())[1].mean()
+        return np.where(np.append(self._has_values, False)[owner], risks, np.nan)
+
+    def _competing(self, kinds: slice) -> Competing:
+        rows, lines = self.fit.subtypes[0].hazards[kinds], self.fit.estimates.recalibration[kinds]
+        times = np.array(self.fit.layout.design.baseline_times)
+        return Competing(rows, times, np.array(lines) if set(lines) - {AS_FITTED} else None)
+
     def _posterior(self, subjects: Ints, until: Floats, rough: bool = False) -> Posterior:
         cases = self.panel.up_to(subjects, until)
         return Posterior.of(
@@ -173,19 +194,20 @@ class Staging:
     ) -> tuple[Floats, Floats]:
         """Each draw's weight, for a patient who is still free of events; and their risks."""
         design, dropout = self.fit.layout.design, np.array([self.fit.estimates.dropout])
-        times, rows = np.array(design.baseline_times), self.fit.subtypes[0].hazards
+        exits = self._competing(slice(len(design.events)))
         if dropout.size:  # the cohort says nothing of who leaves after its own follow-up
-            rows, time = dropout, np.minimum(time, times[-1])
+            exits, time = Competing(dropout, exits.times), np.minimum(time, exits.times[-1])
             # Getting better is not taken to keep anyone in a study.
             since, rate = self.panel.last_time[:, None], latents[:, 1]
             trend = dropout[0, at.ON_SCORE] * rate.clip(0)
             now = dropout[0, at.ON_SCORE] * (latents[:, 0] + rate * since)
             now += dropout[0, at.ON_START] * latents[:, 0]
             hazards = np.stack([now - trend * since, trend], axis=1)[:, None]
-        survival, risks = np.ones((len(owner), DRAWS)), np.empty((len(owner), len(rows), DRAWS))
-        for r, (i, until) in enumerate(zip(owner, time, strict=True) if len(rows) else ()):
+        kinds = len(exits.rows)
+        survival, risks = np.ones((len(owner), DRAWS)), np.empty((len(owner), kinds, DRAWS))
+        for r, (i, until) in enumerate(zip(owner, time, strict=True) if kinds else ()):
             since = self.panel.last_time[i]
-            survival[r], risks[r] = risks_between(rows, times, hazards[i], since, until)
+            survival[r], risks[r] = exits.forecast(hazards[i, :kinds], since, until, survival[r])
         rank = int((1 - _LEVEL_SHARE) * DRAWS)
         weights = np.minimum(survival, np.partition(survival, rank)[:, rank, None]) + 1e-300
         return _without_invented_recovery(weights, latents[owner, 1] < 0), risks

@@ -12,6 +12,7 @@ from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.population import rates_at
 from dps_core.dps.likelihood.scales import Continuous
+from dps_core.dps.prediction.risks import AS_FITTED
 from dps_core.model.base import INTERVAL
 from dps_core.records import Floats
 
@@ -72,8 +73,14 @@ def description(model: "DpsModel") -> Iterator[str]:
             f"Each marker may be adjusted for: {tried}. "
             f"The data clearly call for: {'; '.join(found) or 'none'}."
         )
-    if design.events:
-        yield f"Modelled jointly with the markers: {', '.join(design.events)}."
+    if design.hazards:
+        yield f"Modelled jointly with the markers: {', '.join(design.hazards)}."
+    for event, line in zip(design.hazards, model.estimates.recalibration, strict=False):
+        if line != AS_FITTED:
+            yield (
+                f"Forecasts of {event} are recalibrated (slope {line[1]:.2f}): as fitted, they "
+                "missed what happened to the cohort's own subjects."
+            )
     if model.subtypes:
         shares = ", ".join(f"{subtype.share:.0%}" for subtype in model.subtypes)
         yield f"Subtypes: {len(model.subtypes)}, with {shares} of the subjects."
@@ -114,6 +121,10 @@ def curve_errors(model: "DpsModel") -> Floats:
     roots = fit.jacobians[0][:, column.CURVE] @ steps[:, : column.PRACTICE]
     if model.subtypes:
         roots[:, at.C] += fit.layout.shares(fit.vector) @ steps[:, fit.layout.shifts]
+        steepness = fit.jacobians[0][:, at.B, column.LOG_STEEPNESS, None]
+        roots[:, at.B] += steepness * (
+            fit.layout.shares(fit.vector) @ steps[:, fit.layout.steepenings]
+        )
     if unit < 0:
         roots[:, at.D] += roots[:, at.A]
     units = [(abs(s.spread), abs(unit), 1 / abs(unit), abs(s.spread)) for s in scales.values()]
@@ -200,7 +211,7 @@ def hazard_ratios(model: "DpsModel") -> pd.DataFrame:
     """
     layout, places = model.unpacked.layout, _places(model)
     design, rows, chosen, units = layout.design, [], [], []
-    for e, event in enumerate(design.events):
+    for e, event in enumerate(design.hazards):
         terms = ["score", "rate", *(f.name for f in design.features)]
         rows += [(event, term) for term in [*terms, *(f"own {name}" for name in design.scales)]]
         chosen += [*places.hazards[e, [at.ON_SCORE, at.ON_RATE]], *places.hazards[e, at.RATIO :]]

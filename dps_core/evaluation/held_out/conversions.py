@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort
 from dps_core.evaluation import metrics
 from dps_core.evaluation.held_out.forecasts import (
     FEWEST_IN_RISK_GROUP,
@@ -25,12 +25,12 @@ HORIZONS = (2.0, 3.0, 5.0)
 _COPIES = 10
 
 
-def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
+def outcomes(cohort: Cohort, stage: int, whole: Cohort | None = None) -> pd.DataFrame:
     """By subject at risk of `stage`: the `age` at the second visit, `event`, and `years` to it.
 
     An event lies between the last visit without it and the first with it, so each subject has
     several rows, with times spread evenly over that gap. Without an event, `years` runs to the
-    last diagnosis.
+    last diagnosis. If the `whole` cohort has ages at diagnosis, they give the times.
     """
     history = first_visits(cohort, KNOWN_VISITS).visits
     table = history.groupby("subject")[["age"]].max()
@@ -39,6 +39,10 @@ def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
     short = visits[(visits["place"] >= 0) & ~(visits["age"] >= visits["subject"].map(reached))]
     seen = short.groupby("subject")["age"].agg(["min", "max"]).reindex(table.index)
     last_short = seen["max"].clip(lower=table["age"])
+    if whole and whole.onsets:
+        each = whole.visits.groupby("subject")[list(ONSET_COLUMNS)].first().reindex(table.index)
+        last_short, ever = (each[name] for name in ONSET_COLUMNS)
+        reached = last_short.where(ever == 1)
     table["event"] = reached.notna()
     table["years"], table["gap"] = last_short - table["age"], (reached - last_short).fillna(0)
     at_risk = (seen["min"] <= table["age"]) & ~(reached <= table["age"])
@@ -51,20 +55,21 @@ def outcomes(cohort: Cohort, stage: int) -> pd.DataFrame:
 class Conversions:
     """Outcomes are found once for a whole cohort, and each fold takes its subjects' rows."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: Cohort, whole: Cohort) -> None:
         self._cohort, self._marker = cohort, _baseline_marker(cohort)
         history = first_visits(cohort, KNOWN_VISITS).visits
         latest = history.groupby("subject")[self._marker].last().rename("value")
         self._outcomes = {
-            stage: outcomes(cohort, stage).join(latest) for stage in range(1, len(cohort.diagnoses))
+            stage: outcomes(cohort, stage, whole).join(latest)
+            for stage in range(1, len(cohort.diagnoses))
         }
 
     def predict(
         self, model: ProgressionModel, training: Cohort, test: Cohort
     ) -> Iterator[pd.DataFrame]:
         """`outcomes`, with the model's `risk`, and that of one marker `alone` and `with_age`."""
-        link, history = model.cohort.diagnosis_link, first_visits(test, KNOWN_VISITS)
-        if not (link and link.later) or history.visits.empty:
+        history = first_visits(test, KNOWN_VISITS)
+        if not model.projects_diagnoses or history.visits.empty:
             return
         now = history.visits.groupby("subject", as_index=False)["age"].max()
         times = now.merge(pd.DataFrame({"horizon": HORIZONS}), how="cross")

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort
 from dps_core.evaluation import metrics
 from dps_core.evaluation.baselines import cox_risks
 from dps_core.evaluation.held_out.forecasts import FEWEST_IN_RISK_GROUP, FEWEST_SUBJECTS
@@ -22,9 +22,8 @@ _FOLLOW_UP = 7  # times the scale: the least that a tenth of the cohort reaches
 
 def unaware(cohort: Cohort) -> Cohort:
     """Without how each subject's story ended, which no prediction may read."""
-    if not cohort.events:
-        return cohort
-    return replace(cohort, visits=cohort.visits.drop(columns=["exit_age", "exit"]), events=())
+    visits = cohort.visits.drop(columns=["exit_age", "exit", *ONSET_COLUMNS], errors="ignore")
+    return replace(cohort, visits=visits, events=(), onsets=False)
 
 
 @dataclass(frozen=True)

@@ -35,10 +35,10 @@ _NOTE_HORIZONS = (1.0, 3.0)
 
 def threshold_choices(model: ProgressionModel) -> dict[str, str]:
     """A label for each value of `Assessment.threshold`."""
-    link, summary = model.cohort.diagnosis_link, model.cohort
+    summary = model.cohort
     stages = {NEXT_STAGE: "The next stage"} | {f"stage:{d}": d for d in summary.diagnoses[1:]}
     markers = {f"marker:{marker.name}": marker.title for marker in model.markers}
-    return (stages if link and link.later else {}) | markers
+    return (stages if model.projects_diagnoses else {}) | markers
 
 
 @dataclass(frozen=True)
