@@ -1,5 +1,7 @@
 FROM python:3.11-slim AS build
 RUN pip install --no-cache-dir uv==0.14.0
+# The image keeps its bytecode in /cache, so any that uv wrote would never be read.
+ENV UV_COMPILE_BYTECODE=false
 WORKDIR /src
 COPY pyproject.toml uv.lock README.md ./
 RUN uv export --quiet --frozen --no-default-groups --no-emit-project -o requirements.txt \

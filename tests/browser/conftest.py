@@ -1,9 +1,8 @@
-"""One server and one Chromium for all browser tests."""
+"""One server and one Chromium for all browser tests, each of which has a tab of its own."""
 
 import os
 import re
 import shlex
-import shutil
 import sys
 import time
 from contextlib import contextmanager, suppress
@@ -19,6 +18,7 @@ from dps_core.workspace.database import Database
 from dps_core.workspace.workspace import Workspace
 
 PATIENCE_SECONDS = 90  # a job may have to compile its kernels
+SCREEN = {"viewport": {"width": 1280, "height": 900}, "reduced_motion": "reduce"}
 
 
 @dataclass(frozen=True)
@@ -56,41 +56,55 @@ def running_server(folder, **settings):
 
 
 @contextmanager
-def watched_page(browser, server):
+def watched_page(context, server):
     """A page that fails the test on a console error, a foreign request or a fault in the log."""
-    context = browser.new_context(
-        base_url=server.url, viewport={"width": 1280, "height": 900}, reduced_motion="reduce"
-    )
     context.set_default_timeout(PATIENCE_SECONDS * 1000)
     context.request.get(server.address, max_redirects=0)
-    page, logged = context.new_page(), len(server.log.read_text())
+    others, page, logged = context.pages, context.new_page(), len(server.log.read_text())
     page.faults = faults = []
-    own = (server.url, "data:", "blob:")
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
     page.on("pageerror", lambda error: faults.append(str(error)))
-    context.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+
+    def watch(sent):
+        if not sent.url.startswith((server.url, "data:", "blob:")):
+            faults.append(sent.url)
+
+    context.on("request", watch)
     yield page
-    context.close()
+    for tab in set(context.pages) - set(others):
+        tab.close()
+    context.remove_listener("request", watch)
+    context.clear_cookies()
+    context.clear_permissions()
     log = server.log.read_text()[logged:]
     assert not re.search("Unexpected|Traceback", log), log
     assert not faults
 
 
 @pytest.fixture(scope="session")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+def profile(program, server, tmp_path_factory):
+    """On disk, where Chromium keeps the scripts that it has compiled. That halves a page's cost."""
+    path = program("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path)
-        yield chromium
-        chromium.close()
+        context = playwright.chromium.launch_persistent_context(
+            tmp_path_factory.mktemp("profile"),
+            executable_path=path,
+            args=["--disable-gpu"],  # or it would emulate one
+            base_url=server.url,
+            **SCREEN,
+        )
+        yield context
+        context.close()
 
 
 @pytest.fixture(scope="session")
-def server(browser, tmp_path_factory):
+def browser(profile):
+    return profile.browser
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
     with running_server(tmp_path_factory.mktemp("server")) as started:
         yield started
 
@@ -102,9 +116,11 @@ def workspace(server):
 
 
 @pytest.fixture
-def page(browser, server):
-    with watched_page(browser, server) as opened:
+def page(profile, server, workspace):
+    with watched_page(profile, server) as opened:
         yield opened
+    for job in workspace.jobs.active():  # such as the bootstrap and validation after each fit
+        workspace.jobs.cancel(job.id)
 
 
 @pytest.fixture
@@ -113,7 +129,11 @@ def own_server(browser, tmp_path):
 
     @contextmanager
     def start(**settings):
-        with running_server(tmp_path, **settings) as server, watched_page(browser, server) as page:
+        with (
+            running_server(tmp_path, **settings) as server,
+            browser.new_context(base_url=server.url, **SCREEN) as context,
+            watched_page(context, server) as page,
+        ):
             yield server, page
 
     return start
