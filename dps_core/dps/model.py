@@ -118,6 +118,10 @@ class DpsModel(ProgressionModel):
         return descriptions(self)
 
     @property
+    def subtype_shares(self) -> tuple[float, ...]:
+        return tuple(each.share for each in self.subtypes)
+
+    @property
     def score_meaning(self) -> str:
         return f"A score of 0 is typical of {self.calibration.group or 'the cohort at entry'}."
 
