@@ -139,9 +139,10 @@ def _fit_selected(
     progress(0.9, "Scoring the subjects")
     likelihood, optimum, panel = fitted.likelihood, fitted.optimum, problem.panel
     layout, vector, design = likelihood.layout, optimum.parameters, likelihood.layout.design
-    posterior = _posterior(layout, vector, panel, np.arange(len(once)))
-    start, rate = posterior.means[panel.owner].T
-    scores = start + rate * panel.time
+    # As staging takes it, so that the calibration holds for the scores that users see.
+    cases = panel.up_to(np.arange(len(once)), panel.last_time)
+    posterior = Posterior.of(layout, vector, panel.subjects, cases)
+    scores, rate = _visit_scores(panel, posterior.means), posterior.means[panel.owner, 1]
     if not paper:
         calibration = calibrator.with_errors(calibrator(scores, once), scores)
         curves = calibrated_curves(layout, vector, calibration, cohort.marker_names, None)
@@ -184,10 +185,9 @@ def _fit_selected(
     return with_paper_findings(model, paper, has_prior=optimum.converged) if paper else model
 
 
-def _posterior(layout: Layout, vector: Floats, panel: Panel, subjects: Ints) -> Posterior:
-    """As staging takes it, so that the calibration holds for the scores that users see."""
-    cases = panel.up_to(subjects, panel.last_time[subjects])
-    return Posterior.of(layout, vector, panel.subjects, cases)
+def _visit_scores(panel: Panel, means: Floats) -> Floats:
+    start, rate = means[panel.owner].T
+    return start + rate * panel.time
 
 
 def _subtypes(
@@ -231,9 +231,10 @@ def bootstrap_dps(
     model.require_own_cohort(whole)
     problem = Problem.of(model.fitted_cohort(whole), model.options)
     calibrator, seed = Calibrator(problem.cohort, problem.direction.owner), model.provenance.seed
-    refit = (_paper_refit if model.method == "paper" else _marginal_refit)(
-        model, problem, calibrator
-    )
+    if model.method == "paper":
+        refit = _paper_refit(model, problem, calibrator)
+    else:
+        refit = _marginal_refit(model, problem)
     found, failed = bootstrap_subjects(
         refit, calibrator.owner[-1] + 1, replicates, seed=seed, threads=threads, progress=progress
     )
@@ -263,15 +264,14 @@ def _paper_refit(
     return refit
 
 
-def _marginal_refit(
-    model: DpsModel, problem: Problem, calibrator: Calibrator
-) -> Callable[[Ints], _Replicate | None]:
+def _marginal_refit(model: DpsModel, problem: Problem) -> Callable[[Ints], _Replicate | None]:
+    """A replicate is put on the model's own scale, on which its curves and patients are shown."""
     layout, start, names = model.unpacked.layout, model.unpacked.vector, model.marker_names
     problem = problem.as_fitted(layout.design)
     whole, panel = problem.likelihood(layout.design.subtypes), problem.panel
     whole = replace(whole, prior=whole.prior.holding(start, model.estimates.free))
-    whole.by_subject(start)  # places the nodes, from which each replicate starts
-    reference = np.unique(panel.owner[calibrator.reference])
+    means = whole.by_subject(start).moments  # also places the nodes, from which replicates start
+    scores = model.calibration.scores(_visit_scores(panel, means))
 
     def refit(counts: Ints) -> _Replicate | None:
         likelihood = whole.reweighted(counts.astype(float))
@@ -279,9 +279,10 @@ def _marginal_refit(
         if not optimum.converged:
             return None
         vector, means = optimum.parameters, np.zeros((len(counts), 2))
-        chosen = reference[counts[reference] > 0]
-        means[chosen] = _posterior(layout, vector, panel, chosen).means
-        calibration = calibrator(means[panel.owner, 0] + means[panel.owner, 1] * panel.time, counts)
+        means[counts > 0] = likelihood.by_subject(vector).moments
+        calibration = Calibration.matching(
+            _visit_scores(panel, means), scores, counts[panel.owner]
+        )
         curves = calibrated_curves(layout, vector, calibration, names, None)
         return curves, _subtypes(layout, vector, calibration, names)
 

@@ -31,6 +31,12 @@ class Calibration(Record):
             raise ValueError("the score's unit must not be zero")
         return self
 
+    @classmethod
+    def matching(cls, uncalibrated: Floats, scores: Floats, counts: Ints) -> Self:
+        """The one under which these visits, each so many times, come closest to their `scores`."""
+        slope, intercept = np.polyfit(uncalibrated, scores, 1, w=np.sqrt(counts))
+        return cls(origin=-intercept / slope, unit=1 / slope, group=None)
+
     @property
     def description(self) -> str:
         visits = f"the visits with the diagnosis {self.group}"
