@@ -69,8 +69,8 @@ _ONE_VISIT = (
     "have no rates, so it cannot forecast or plan a trial."
 )
 _UNANSWERED = (
-    "You have not said which way is worse. The score will then follow time, and the results "
-    "cannot call any value normal or abnormal."
+    "You have not said which way is worse. {}, and the results cannot call any value normal or "
+    "abnormal."
 )
 
 
@@ -148,9 +148,11 @@ def _direction_question(cohort: Cohort, ask: bool, kept: dict[str, Any]) -> Any:
         )
         for place, marker in enumerate(_unoriented(cohort, ask))
     ]
+    in_time = ", and results can improve with time, as with practice or treatment"
     why = dmc.Text(
-        "Nothing in this cohort says so, and results can improve with time, as with practice or "
-        "treatment. Answer for the markers that you are sure of. One is enough.",
+        f"Nothing in this cohort says so{in_time * bool(followed_subjects(cohort))}. Answer for "
+        "the markers that you are sure of. One is enough. Or, if a column tells controls from "
+        "patients, make it the diagnosis in Columns.",
         size="sm",
     )
     question = warning_alert(dmc.Stack([why, *rows], gap="xs"), "Which way is worse?")
@@ -343,10 +345,12 @@ def _findings(cohort: Cohort, options: DpsOptions, asks_direction: bool) -> Any:
         found = check_identifiability(marginal.select(cohort)[0] if method == "paper" else kept)
         notices += _identifiability(found, method)
         listed = _left_out(found.short_subjects) if method == "paper" else None
+        unguided = "The score will then follow time"
     else:
         notices.append(Notice(_ONE_VISIT))
+        unguided = "The order of the markers may then come out backwards"
     if asks_direction and not options.worse:
-        notices.append(Notice(_UNANSWERED, "warning"))
+        notices.append(Notice(_UNANSWERED.format(unguided), "warning"))
     counts = {
         "Subjects": f"{kept.visits['subject'].nunique():,}",
         "Visits": f"{len(kept.visits):,}",
