@@ -37,6 +37,7 @@ from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats, Ints
 
 _SD_PER_MAD = 1.4826
+_MANY_SUBJECTS = 2000
 _REPLICATE_TOLERANCE = 0.1  # a replicate is about half the parameters' number in likelihood away
 
 _Replicate = tuple[tuple, tuple[Subtype, ...]]  # the curves, and the subtypes
@@ -139,9 +140,13 @@ def _fit_selected(
     progress(0.9, "Scoring the subjects")
     likelihood, optimum, panel = fitted.likelihood, fitted.optimum, problem.panel
     layout, vector, design = likelihood.layout, optimum.parameters, likelihood.layout.design
-    # As staging takes it, so that the calibration holds for the scores that users see.
+    # As staging takes it, so that the calibration holds for the scores that users see. In a large
+    # cohort the rough rule's errors average out.
     cases = panel.up_to(np.arange(len(once)), panel.last_time)
-    posterior = Posterior.of(layout, vector, panel.subjects, cases)
+    rough = len(once) > _MANY_SUBJECTS
+    posterior = Posterior.of(
+        layout, vector, panel.subjects, cases, rough=rough, near=likelihood.placement
+    )
     scores, rate = _visit_scores(panel, posterior.means), posterior.means[panel.owner, 1]
     if not paper:
         calibration = calibrator.with_errors(calibrator(scores, once), scores)
@@ -280,9 +285,7 @@ def _marginal_refit(model: DpsModel, problem: Problem) -> Callable[[Ints], _Repl
             return None
         vector, means = optimum.parameters, np.zeros((len(counts), 2))
         means[counts > 0] = likelihood.by_subject(vector).moments
-        calibration = Calibration.matching(
-            _visit_scores(panel, means), scores, counts[panel.owner]
-        )
+        calibration = Calibration.matching(_visit_scores(panel, means), scores, counts[panel.owner])
         curves = calibrated_curves(layout, vector, calibration, names, None)
         return curves, _subtypes(layout, vector, calibration, names)
 

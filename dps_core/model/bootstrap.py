@@ -1,8 +1,6 @@
 """The bootstrap over subjects, for any model."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from dps_core.errors import InputError
 from dps_core.model.base import INTERVAL
+from dps_core.model.threads import map_in_threads
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Ints
 
@@ -57,9 +56,9 @@ def bootstrap_subjects(
         except (ArithmeticError, ValueError):
             return None
 
-    found = []
-    with threadpool_limits(1), ThreadPoolExecutor(threads or os.cpu_count()) as pool:
-        for estimate in pool.map(replicate, np.random.SeedSequence(seed).spawn(replicates)):
+    found, seeds = [], np.random.SeedSequence(seed).spawn(replicates)
+    with threadpool_limits(1):
+        for estimate in map_in_threads(replicate, seeds, threads):
             found.append(estimate)
             progress(len(found) / replicates, f"Bootstrap, {len(found)} of {replicates}")
     estimates = tuple(each for each in found if each is not None)

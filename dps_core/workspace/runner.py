@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 from threadpoolctl import threadpool_limits
 
+from dps_core.model.threads import at_most_threads
 from dps_core.progress import Progress
 from dps_core.workspace import kernels
 from dps_core.workspace.database import Database
@@ -202,7 +203,8 @@ def _attempt(home: Path, lease: Lease, progress: Progress) -> str:
 
 def run_task(database: Database, lease: Lease, progress: Progress) -> None:
     job = RunningJob(database, lease, progress)
-    task_named(job.workspace.jobs.get(lease.job_id).task).run(job)
+    with at_most_threads(job.threads):
+        task_named(job.workspace.jobs.get(lease.job_id).task).run(job)
     if lease.holds(database):
         job.save_result()
 

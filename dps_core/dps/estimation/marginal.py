@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from dps_core.dps.likelihood.parameters import Layout
 from dps_core.dps.likelihood.quadrature import GAUSS_HERMITE, Integrals
 from dps_core.model.curvature import Curvature
 from dps_core.model.optimiser import Evaluation, Optimum, maximise
+from dps_core.model.threads import map_in_threads
 from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats
 
@@ -23,6 +25,7 @@ TOLERANCE = 0.02
 """Of log-likelihood, for each hundred parameters: on average 2% of a standard error each."""
 
 _NODE_TOLERANCE = 0.3
+_PART = 30_000  # values
 _MOST_DENSE = 160  # parameters, up to which one solve is quicker than one a marker
 _QUADRATURE_ERROR = 0.5  # of the log-likelihood, about
 _MEMORY, _LONGEST_STEP = 6, 0.6  # the way to the optimum curves, so older secants mislead
@@ -73,34 +76,49 @@ class MarginalLikelihood:
     def _work(self) -> Scratch:
         return Scratch.sized(self.data, self.layout.natural(self.prior.mean))
 
+    @cached_property
+    def _parts(self) -> list[slice]:
+        """Of the cases. A part's own arrays stay small, and parts can run side by side."""
+        values = np.diff(self.data.first_value[self.data.first_series])[self.cases.subject].sum()
+        ends = np.linspace(0, len(self.weights), (2 * round(values / _PART / 2) or 1) + 1)
+        return [slice(*pair) for pair in pairwise(np.unique(ends.astype(int)).tolist())]
+
     def by_subject(self, vector: Floats, jacobians: tuple | None = None) -> BySubject:
         layout, count = self.layout, len(self.weights)
-        jacobians = jacobians or layout.jacobians(vector)
-        integrals, shares = [], layout.shares(vector)
-        for subtype, placement in enumerate(self.placement):
-            parameters = layout.natural(vector, subtype)
-            out, gradient = Integrals.zeros(count), Gradient.zeros(count, parameters)
-            quadrature.differentiate(
-                *(self.data, self.cases, parameters, placement, GAUSS_HERMITE),
-                *(self.node_tolerance, quadrature.LOG_LIKELIHOOD, self._work),
-                *(np.empty((3, LANES)), out, gradient),
-            )
-            integrals.append(out)
-            values, chances = mixture(integrals, shares[: subtype + 1])
-            own = layout.chain(gradient, vector, jacobians, subtype)
-            if subtype == 0:
-                total = own
-            else:  # a running mean, so that only two gradients are ever held
-                own -= total
-                total += np.multiply(own, chances[:, -1:], out=own)
-        if len(shares) > 1:
-            layout.split(total).subtypes[:] = chances - shares
-        means = np.einsum("ng,gnm->nm", chances, [each.moments[:, :2] for each in integrals])
-        return BySubject(values, total, chances, means)
+        jacobians, shares = jacobians or layout.jacobians(vector), layout.shares(vector)
+        subtypes = [layout.natural(vector, subtype) for subtype in range(len(shares))]
+        out = BySubject(
+            np.empty(count), *(np.empty((count, n)) for n in (layout.size, len(shares), 2))
+        )
+
+        @np.errstate(all="ignore")  # the optimiser refuses a step that is not finite
+        def fill(part: slice) -> None:
+            cases, size = Cases._make(each[part] for each in self.cases), part.stop - part.start
+            work, integrals, gradients = Scratch._make(map(np.zeros_like, self._work)), [], []
+            for subtype, parameters in enumerate(subtypes):
+                integrals.append(Integrals.zeros(size))
+                gradient = Gradient.zeros(size, parameters)
+                quadrature.differentiate(
+                    *(self.data, cases, parameters, self.placement[subtype, part], GAUSS_HERMITE),
+                    *(self.node_tolerance, quadrature.LOG_LIKELIHOOD, work),
+                    *(np.empty((3, LANES)), integrals[-1], gradient),
+                )
+                gradients.append(layout.chain(gradient, vector, jacobians, subtype))
+            out.log_likelihood[part], chances = mixture(integrals, shares)
+            means = [each.moments[:, :2] for each in integrals]
+            out.chances[part], out.moments[part] = chances, np.einsum("ng,gnm->nm", chances, means)
+            if len(shares) == 1:
+                out.gradients[part] = gradients[0]
+            else:
+                np.einsum("ng,gnp->np", chances, gradients, out=out.gradients[part])
+                layout.split(out.gradients[part]).subtypes[:] = chances - shares
+
+        list(map_in_threads(fill, self._parts))
+        return out
 
     def __call__(self, estimated: Floats) -> Evaluation:
         vector, before = self.prior.whole(estimated), self.placement.copy()
-        with np.errstate(all="ignore"):  # the optimiser refuses a step that is not finite
+        with np.errstate(all="ignore"):
             jacobians = self.layout.jacobians(vector)
             values, gradients, _, _ = self.by_subject(vector, jacobians)
             value, gradient, stiffness = self.prior.evaluate(vector, jacobians[0])

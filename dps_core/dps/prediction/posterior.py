@@ -38,11 +38,18 @@ class Posterior:
 
     @classmethod
     def of(
-        cls, layout: Layout, vector: Floats, data: Subjects, cases: Cases, *, rough: bool = False
+        cls,
+        layout: Layout,
+        vector: Floats,
+        data: Subjects,
+        cases: Cases,
+        *,
+        rough: bool = False,
+        near: Floats | None = None,
     ) -> Self:
-        """If `rough`, by the fit's own rule alone, in a third of the time."""
+        """If `rough`, by the fit's own rule alone. The search starts from the placement `near`."""
         count, subtypes = len(cases.subject), layout.design.subtypes
-        placement = np.array([quadrature.unplaced(count)] * subtypes)
+        placement = np.array([quadrature.unplaced(count)] * subtypes if near is None else near)
         found = cls(layout, vector, data, cases, placement, [])
         for subtype in range(subtypes):
             integrals = found._integrate(subtype, GAUSS_HERMITE, _SETTLED)[0]
