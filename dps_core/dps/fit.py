@@ -13,6 +13,7 @@ from dps_core.dps.estimation.dropout import dropout_hazard
 from dps_core.dps.estimation.estimates import (
     Estimates,
     SubtypeCount,
+    Unpacked,
     calibrated_curves,
     standard_curves,
 )
@@ -26,7 +27,7 @@ from dps_core.dps.likelihood.parameters import Layout
 from dps_core.dps.model import Bootstrap, DpsModel, Subtype
 from dps_core.dps.options import DpsOptions, Method
 from dps_core.dps.prediction.posterior import Posterior, score_variances
-from dps_core.dps.prediction.risks import recalibration
+from dps_core.dps.prediction.recalibration import recalibration
 from dps_core.dps.results.findings import with_findings
 from dps_core.errors import InputError, require_type, whole_number
 from dps_core.model.base import as_cohort
@@ -181,7 +182,7 @@ def _fit_selected(
         subtype_counts=counts,
         calibration=calibration,
         estimates=estimates.model_copy(
-            update={"recalibration": recalibration(layout, vector, panel)}
+            update={"recalibration": recalibration(Unpacked(layout, estimates, vector), panel)}
         ),
         paper_sigmas=paper.sigmas.tolist() if paper else (),
         findings=notes,

@@ -172,6 +172,22 @@ def test_ages_at_diagnosis_survive_every_step(read, tmp_path, dps, write):
         assert_frame_equal(copy.visits, cohort.visits)
 
 
+def test_words_for_death_are_one_event(read):
+    assert read(TIDY.replace("transplant", "Died")).cohort.events == ("death",)
+
+
+def test_a_time_with_its_status_and_a_calendar_year_are_no_markers(read):
+    rows = [
+        f"{i},{60 + i},{1970 + i},{12 + i % 4 / 3},{30 + 7 * i},{i % 2},{i / 9}" for i in range(9)
+    ]
+    cohort = read("\n".join(["id,age,dxyr,hgb,ptime,pstat,protime", *rows])).cohort
+    assert (cohort.marker_names, [c.name for c in cohort.covariates]) == (
+        ["hgb", "protime"],
+        ["dxyr"],
+    )
+    assert "not known at entry: ptime, pstat" in " ".join(cohort.notes)
+
+
 def test_nacc(read):
     text = """NACCID,BIRTHYR,BIRTHMO,VISITYR,VISITMO,VISITDAY,NACCMMSE,NACCDIED,NACCYOD,NACCMOD
 N1,1930,3,2010,3,15,28,1,2012,9

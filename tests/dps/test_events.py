@@ -7,25 +7,25 @@ import pytest
 from benchmarks.dps_events import dying_cohort, estimates
 from dps_core import fit_dps, read_cohort
 from dps_core.dps.likelihood import arrays as at
-from dps_core.dps.prediction.risks import AS_FITTED, Competing
+from dps_core.dps.prediction.incidence import Competing
 from dps_core.dps.results.effects import hazard_ratios
 from dps_core.evaluation.held_out.conversions import outcomes
 from dps_core.evaluation.stages import project
 
 
-def constant(hazards, recalibration=None):
+def constant(hazards, recalibration):
     rows = np.zeros((len(hazards), at.RATIO))
     rows[:, at.BASELINE :] = np.log(hazards)[:, None]
-    return Competing(rows, np.arange(5.0), recalibration)
+    return Competing.of(rows[None], np.arange(5.0), 200, recalibration)
 
 
 @pytest.mark.parametrize(
     ("line", "hazards"),
-    [(None, [0.3, 0.1]), ([[np.log(0.5), 1], [0, 0.5]], [0.15, 0.1**0.5])],
+    [([], [0.3, 0.1]), ([[np.log(0.5), 1], [0, 0.5]], [0.15, 0.1**0.5])],
 )
 def test_competing_risks_are_the_closed_form_under_constant_hazards(line, hazards):
-    competing = constant([0.3, 0.1], line and np.array(line))
-    survival, risks = competing.forecast(np.zeros((2, 2, 3)), 1.0, 3.5, np.ones(3))
+    competing = constant([0.3, 0.1], line)
+    survival, risks = competing.forecast(np.zeros((2, 2, 200)), 1.0, 3.5, np.ones(200))
     assert survival == pytest.approx(np.exp(-1))
     total = sum(hazards)
     assert risks[:, 0] == pytest.approx(-np.expm1(-2.5 * total) * np.array(hazards) / total)
@@ -33,7 +33,7 @@ def test_competing_risks_are_the_closed_form_under_constant_hazards(line, hazard
 
 @pytest.mark.parametrize("line", [[[-1, 0.5], [1, 1]], [[2, 1.3], [0, 0.3]]])
 def test_recalibrated_risks_rise_with_time_and_never_sum_to_over_one(line):
-    competing = constant([0.05, 0.2], np.array(line, float))
+    competing = constant([0.05, 0.2], line)
     lines = np.random.default_rng(0).normal(0, [[2], [1]], (2, 2, 200))
     risks = np.array([competing.forecast(lines, 1, end, np.ones(200))[1] for end in range(1, 7)])
     assert risks.min() == 0 and risks.sum(axis=1).max() < 1 + 1e-9
@@ -50,7 +50,7 @@ def test_deaths_correct_the_rate_and_give_the_hazard_ratio():
 
 
 def test_forecasts_are_recalibrated_only_where_they_miss(shared_data):
-    assert fit_dps(dying_cohort(400, 1, 1.0)[0]).estimates.recalibration == (AS_FITTED,)
+    assert "recalibrated" not in " ".join(fit_dps(dying_cohort(400, 1, 1.0)[0]).account())
     cohort = read_cohort(shared_data / "cohorts/renal.csv", markers=["gfr", "haematocrit"])
     model, visits = fit_dps(cohort), cohort.visits
     assert "graft_failure are recalibrated" in " ".join(model.account())
@@ -61,6 +61,17 @@ def test_forecasts_are_recalibrated_only_where_they_miss(shared_data):
     failed = latest["exit"].notna() & (latest["exit_age"] <= at_five["age"])
     risk = model.forecast(early, at_five)["p_graft_failure"]
     assert risk.mean() == pytest.approx(failed.mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("deaths", [1, 6])
+def test_few_deaths_are_named_and_their_risk_is_not_inflated(deaths):
+    table = dying_cohort(200, 0, 0.0)[0]
+    kept = table["subject"].isin(table["subject"][table["exit"] == "death"].unique()[:deaths])
+    model = fit_dps(table.assign(exit=table["exit"].where(kept)))
+    assert f"Few subjects had the event “death” ({deaths})" in " ".join(model.findings)
+    first = table.drop_duplicates("subject")
+    risks = model.forecast(first, first[["subject"]].assign(age=first["exit_age"]))["p_death"]
+    assert risks.sum() == pytest.approx(deaths, rel=0.4)
 
 
 @pytest.fixture(scope="module")

@@ -42,6 +42,8 @@ _SLIPS = 0.05  # of subjects may have two values of a fact, by mistake
 _FEWEST_STEPS = 10
 _BY_CHANCE = 0.01
 _LIKE_A_TIME = re.compile("age|time|year|yr|month|week|day|duration|follow|^fu|^t\\d*$")
+_TIME_TO = re.compile("(?:time|days|months|years)(?:to)?(.+)|(.+?)(?:time|days|months|years)")
+_YEAR = re.compile("year|yr")
 _CHECKBOX = re.compile(r"___\w+$|\(choice=")
 _COARSE_UNITS = ("months", "years")  # day −99 may well be a screening visit
 
@@ -192,7 +194,7 @@ class _Columns:
             settings = mapping.settings.get(find(name, mapping.settings) or "")
             if settings and settings.worsens and kind in ("marker", "steady"):
                 kind = "steady" if self.single_visits else "marker"
-            elif name in facts:
+            elif name in facts or (kind == "steady" and self._is_a_calendar_year(name)):
                 kind = "covariate"
             elif name in listed_markers:
                 kind = "marker" if kind == "steady" and not rows.parameters else kind
@@ -217,6 +219,10 @@ class _Columns:
 
     def _has_few_values(self, name: str) -> bool:
         return len(self.rows.columns[name].distinct) <= 4
+
+    def _is_a_calendar_year(self, name: str) -> bool:
+        values = self.rows.numbers(name).values
+        return bool(_YEAR.search(key(name)) and 1850 < np.nanmedian(values) < 2100)
 
     def _by_values(self, name: str) -> Kind:
         """ "steady" is a number that does not change within a subject, but for slips."""
@@ -267,9 +273,15 @@ class _Columns:
         return bool(had[holders].all() and had.mean() ** len(holders) < _BY_CHANCE)
 
     def _outcomes(self, steady: list[str], names: list[str]) -> set[str]:
-        """By name; or an age that most subjects had not reached at entry, and its flag."""
+        """By name; a time with its status; or an age that most had not reached, with its flag."""
         outcomes = {*self.preset.columns_for("outcomes", names)}
         outcomes -= {n for n in outcomes if known_scale(n)}
+        flags = [name for name in steady if self._has_few_values(name)]
+        for name in steady:
+            if timed := _TIME_TO.fullmatch(key(name)):
+                stem = re.escape(timed[1] or timed[2])
+                status = matching([f"{stem}(stat(us)?|event|cens(or|ored)?|ind|flag)"], flags)
+                outcomes.update([name, *status] if status else ())
         for name in filter(ANY_AGE.search, steady):
             cells, ages = self.rows.columns[name].rows, self.rows.numbers(name).values
             entry = pd.Series(self._years).groupby(self.rows.subject).transform("min").to_numpy()

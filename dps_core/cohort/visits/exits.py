@@ -201,6 +201,7 @@ def meanings(rows: Rows, mapping: Mapping, when: str) -> tuple[Floats, dict[str,
     if says_yes and not stated and _CENSORED.fullmatch(key(name)):  # yes may mean no event
         return codes, dict.fromkeys(labels)
     is_flag = all(_NONE.fullmatch(key(text)) or _HAPPENED.fullmatch(key(text)) for text in labels)
+    deaths = [label for label in labels if _DEATH.fullmatch(key(label))]
 
     def meaning(label: str) -> str | None:
         if _code_key(label) in stated:
@@ -213,7 +214,8 @@ def meanings(rows: Rows, mapping: Mapping, when: str) -> tuple[Floats, dict[str,
         if is_flag:
             kind = event_named(name, when)
             return name if kind == "event" and not _ANY_EVENT.fullmatch(key(name)) else kind
-        return "death" if _DEATH.fullmatch(key(label)) and name != "exit" else label
+        # A tidy file's own word is kept, unless it has several for one thing.
+        return "death" if label in deaths and (name != "exit" or len(deaths) > 1) else label
 
     meant = {label: meaning(label) for label in labels}
     # Whoever leaves can still die. As a competing event, leaving would lower that risk.

@@ -17,11 +17,11 @@ from dps_core.model.fastmath import exp
 from dps_core.records import Floats, Ints
 
 _POINTS, _WEIGHTS = (leggauss(8)[0] + 1) / 2, leggauss(8)[1] / 2
-_HIGHEST = 30.0  # a log hazard beyond which nobody survives anyway
+HIGHEST = 30.0  # a log hazard beyond which nobody survives anyway
 
 
 @inline
-def _knot_before(times: Floats, time: float) -> tuple[int, float]:
+def knot_before(times: Floats, time: float) -> tuple[int, float]:
     """Its place, and how far `time` is on the way to the next."""
     knot = 0
     while knot < BASELINE_KNOTS - 2 and time > times[knot + 1]:
@@ -31,13 +31,13 @@ def _knot_before(times: Floats, time: float) -> tuple[int, float]:
 
 @inline
 def _baseline(row: Floats, times: Floats, time: float) -> float:
-    knot, way = _knot_before(times, time)
+    knot, way = knot_before(times, time)
     return (1 - way) * row[at.BASELINE + knot] + way * row[at.BASELINE + knot + 1]
 
 
 @inline
 def _baseline_backward(times: Floats, time: float, by_baseline: float, gradient: Floats) -> None:
-    knot, way = _knot_before(times, time)
+    knot, way = knot_before(times, time)
     gradient[at.BASELINE + knot] += (1 - way) * by_baseline
     gradient[at.BASELINE + knot + 1] += way * by_baseline
 
@@ -73,7 +73,7 @@ def forward(parameters: Parameters, exit_times: Floats, events: Floats, work: Sc
             base = _baseline(row, times, time)
             for m in range(LANES):
                 level = base + line[at.INTERCEPT + m] + line[at.TREND + m] * time
-                lanes[at.DENSITY + m] -= span * exp(min(level, _HIGHEST))
+                lanes[at.DENSITY + m] -= span * exp(min(level, HIGHEST))
         if events[e]:
             base = _baseline(row, times, exit_time)
             for m in range(LANES):
@@ -104,7 +104,7 @@ def backward(
             base, by_base = _baseline(row, times, time), 0.0
             for m in range(LANES):
                 level = base + line[at.INTERCEPT + m] + line[at.TREND + m] * time
-                part = lanes[at.WEIGHT + m] * span * exp(min(level, _HIGHEST))
+                part = lanes[at.WEIGHT + m] * span * exp(min(level, HIGHEST))
                 line[at.BY_INTERCEPT + m] -= part
                 line[at.BY_TREND + m] -= part * time
                 by_base -= part
@@ -138,43 +138,3 @@ def own_level_backward(row: Floats, ends: Floats, work: Scratch, gradient: Float
             lanes[at.BY_SLOPE + m] += association * trend
             total += intercept * ends[at.LAST_OFFSET + m] + trend * ends[at.LAST_SLOPE + m]
         gradient[first + e] += total
-
-
-@kernel
-def incidence(
-    rows: Floats,
-    times: Floats,
-    lines: Floats,
-    since: float,
-    until: float,
-    survival: Floats,
-    risks: Floats,
-    shares: Floats,
-) -> None:
-    """Move `survival` (draws) into the `risks` of each kind (events, draws), step by step.
-
-    `lines` is (events, 2, draws), and `risks` has room for `events + 1` rows more. `shares`
-    (steps, events) gets what each kind takes in a step, of all that survived until then.
-    """
-    span, hazards = max(until - since, 0.0) / len(shares), risks[len(rows) :]
-    for step in range(len(shares)):
-        time, total, left = since + (step + 0.5) * span, hazards[len(rows)], 0.0
-        for n in range(len(total)):
-            total[n] = 1e-300
-        for e in range(len(rows)):
-            base, hazard = _baseline(rows[e], times, time), hazards[e]
-            intercept, trend = lines[e, 0], lines[e, 1]
-            for n in range(len(total)):
-                hazard[n] = span * exp(min(base + intercept[n] + trend[n] * time, _HIGHEST))
-                total[n] += hazard[n]
-        for n in range(len(total)):
-            lost = survival[n] * (1 - exp(-total[n]))
-            left += survival[n]
-            survival[n] -= lost
-            total[n] = lost / total[n]
-        for e in range(len(rows)):
-            risk, hazard, taken = risks[e], hazards[e], 0.0
-            for n in range(len(total)):
-                risk[n] += hazard[n] * total[n]
-                taken += hazard[n] * total[n]
-            shares[step, e] = taken / left if left > 0 else 1 / len(rows)

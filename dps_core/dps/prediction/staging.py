@@ -12,6 +12,7 @@ from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import quadrature
 from dps_core.dps.likelihood.design import Panel
 from dps_core.dps.likelihood.scales import Continuous
+from dps_core.dps.prediction.incidence import Competing
 from dps_core.dps.prediction.posterior import (
     DRAWS,
     Posterior,
@@ -20,7 +21,6 @@ from dps_core.dps.prediction.posterior import (
     weighted_quantiles,
 )
 from dps_core.dps.prediction.projection import Asked, Projection, at_quantiles, in_blocks, project
-from dps_core.dps.prediction.risks import AS_FITTED, Competing
 from dps_core.model.base import INTERVAL, Paths
 from dps_core.records import Floats, Ints
 
@@ -132,9 +132,8 @@ class Staging:
         return np.where(np.append(self._has_values, False)[owner], risks, np.nan)
 
     def _competing(self, kinds: slice) -> Competing:
-        rows, lines = self.fit.subtypes[0].hazards[kinds], self.fit.estimates.recalibration[kinds]
-        times = np.array(self.fit.layout.design.baseline_times)
-        return Competing(rows, times, np.array(lines) if set(lines) - {AS_FITTED} else None)
+        rows, times = self.fit.drawn[0].hazards[:, kinds], self.fit.layout.design.baseline_times
+        return Competing.of(rows, times, DRAWS, self.fit.estimates.recalibration[kinds])
 
     def _posterior(self, subjects: Ints, until: Floats, rough: bool = False) -> Posterior:
         cases = self.panel.up_to(subjects, until)
@@ -196,14 +195,15 @@ class Staging:
         design, dropout = self.fit.layout.design, np.array([self.fit.estimates.dropout])
         exits = self._competing(slice(len(design.events)))
         if dropout.size:  # the cohort says nothing of who leaves after its own follow-up
-            exits, time = Competing(dropout, exits.times), np.minimum(time, exits.times[-1])
+            exits = Competing.of(dropout[None], design.baseline_times, DRAWS)
+            time = np.minimum(time, exits.times[-1])
             # Getting better is not taken to keep anyone in a study.
             since, rate = self.panel.last_time[:, None], latents[:, 1]
             trend = dropout[0, at.ON_SCORE] * rate.clip(0)
             now = dropout[0, at.ON_SCORE] * (latents[:, 0] + rate * since)
             now += dropout[0, at.ON_START] * latents[:, 0]
             hazards = np.stack([now - trend * since, trend], axis=1)[:, None]
-        kinds = len(exits.rows)
+        kinds = len(exits.baselines)
         survival, risks = np.ones((len(owner), DRAWS)), np.empty((len(owner), kinds, DRAWS))
         for r, (i, until) in enumerate(zip(owner, time, strict=True) if kinds else ()):
             since = self.panel.last_time[i]

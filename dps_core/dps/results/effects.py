@@ -12,7 +12,6 @@ from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.population import rates_at
 from dps_core.dps.likelihood.scales import Continuous
-from dps_core.dps.prediction.risks import AS_FITTED
 from dps_core.model.base import INTERVAL
 from dps_core.records import Floats
 
@@ -75,10 +74,10 @@ def description(model: "DpsModel") -> Iterator[str]:
         )
     if design.hazards:
         yield f"Modelled jointly with the markers: {', '.join(design.hazards)}."
-    for event, line in zip(design.hazards, model.estimates.recalibration, strict=False):
-        if line != AS_FITTED:
+    for event, (_, slope) in zip(design.hazards, model.estimates.recalibration, strict=False):
+        if slope != 1:
             yield (
-                f"Forecasts of {event} are recalibrated (slope {line[1]:.2f}): as fitted, they "
+                f"Forecasts of {event} are recalibrated (slope {slope:.2f}): as fitted, they "
                 "missed what happened to the cohort's own subjects."
             )
     if model.subtypes:

@@ -12,6 +12,7 @@ from dps_core.dps.likelihood.design import Panel
 from dps_core.dps.model import DpsModel
 from dps_core.dps.options import FEWEST_FOLLOWED, followed_subjects
 from dps_core.dps.prediction.posterior import Posterior
+from dps_core.dps.prediction.recalibration import FEW_EVENTS
 from dps_core.dps.results.identifiability import check_identifiability
 from dps_core.dps.results.subtypes import subtype_findings
 from dps_core.records import Floats
@@ -35,6 +36,12 @@ def with_findings(model: DpsModel, cohort: Cohort, panel: Panel, posterior: Post
     if model.estimates.design.followed:
         findings += check_identifiability(cohort).marker_messages
         findings += _of_progression(model, panel, shares)
+    findings += [
+        f"Few subjects had the event “{name}” ({count:.0f}). Its hazard ratios rest mostly on the "
+        "prior, and its risks are rough."
+        for name, count in zip(model.estimates.design.hazards, panel.event.sum(axis=0), strict=True)
+        if count < FEW_EVENTS
+    ]
     if model.calibration.group is None or model.calibration.widened:
         findings.append(model.calibration.description)
     entries = cohort.visits.iloc[panel.first_visit]
