@@ -24,6 +24,7 @@ from dps_core.dot.model import DotModel, onset_model
 from dps_core.dot.options import DotOptions
 from dps_core.dot.prediction.entry import EntryDistribution
 from dps_core.dot.prediction.individuals import Individuals
+from dps_core.dot.prediction.own_course import fitted_shares
 from dps_core.dot.results import findings
 from dps_core.dot.results.findings import why_no_course
 from dps_core.errors import whole_number
@@ -191,6 +192,7 @@ def _model(
         population=population,
         uncertainty=uncertainty,
         entry_distribution=EntryDistribution.of(study.observed[names], {score: study.scale.step}),
+        own_course_shares=fitted_shares(individuals),
         normalisation=normalisation,
         oriented=study.oriented,
         log_likelihood=maximum.log_likelihood,

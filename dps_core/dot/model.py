@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import NonNegativeFloat, model_validator
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot.estimates import estimates
@@ -29,6 +29,7 @@ from dps_core.dot.likelihood.sampling import (
 from dps_core.dot.options import DotOptions
 from dps_core.dot.prediction.entry import EntryDistribution
 from dps_core.dot.prediction.individuals import years_at_entry
+from dps_core.dot.prediction.own_course import KINDS, OwnCourse
 from dps_core.errors import InputError
 from dps_core.model.base import (
     SUFFIXES,
@@ -55,6 +56,7 @@ class DotModel(ProgressionModel):
     population: Population
     uncertainty: Uncertainty
     entry_distribution: EntryDistribution
+    own_course_shares: tuple[NonNegativeFloat, ...] = (0.0,) * len(KINDS)
     normalisation: Normalisation | None = None
     oriented: bool = True
     log_likelihood: float
@@ -77,6 +79,8 @@ class DotModel(ProgressionModel):
             raise ValueError("the marker is not the model's scale")
         if not set(self.uncertainty.free) <= set(self.population.names):
             raise ValueError("the covariance names an unknown parameter")
+        if len(self.own_course_shares) != len(KINDS) or sum(self.own_course_shares) > 1:
+            raise ValueError("the shares do not fit the kinds of course")
         DotOptions.model_validate(self.provenance.options)
         return self
 
@@ -147,7 +151,7 @@ class DotModel(ProgressionModel):
         seen = np.flatnonzero(counts)
         bounds, own = np.append(0, np.cumsum(counts[seen])), typical[owners[seen]]
         taken = np.arange(bounds[-1]) + np.repeat(starts[seen] - bounds[:-1], counts[seen])
-        peaks = integrate(histories.scores[taken], bounds, own, PEAK_ONLY)
+        peaks = integrate(self._curve_scores(histories, entry)[taken], bounds, own, PEAK_ONLY)
         at_entry[seen] = years_at_entry(own, peaks)[0]
         columns = {"score": np.where(histories.years >= 0, at_entry + histories.years, np.nan)}
         if self.has_classes:
@@ -166,7 +170,7 @@ class DotModel(ProgressionModel):
         cases = np.column_stack([patients, histories.bounds[patients], ends])
         cases, case_of = np.unique(cases, axis=0, return_inverse=True)
         at_entry, p_slow = np.empty((len(cases), len(SUFFIXES))), np.empty(len(cases))
-        for rows, people, slow in self._posteriors(histories, entry, cases, in_study):
+        for rows, people, slow, _ in self._posteriors(histories, entry, cases, in_study):
             at_entry[rows] = quantiles_of(ENTRY_CLOCK - people[:, DOT], list(SUFFIXES.values()))
             p_slow[rows] = slow
         so_far, unseen = case_of[: len(owners)], case_of[len(owners) :][owners]
@@ -190,19 +194,30 @@ class DotModel(ProgressionModel):
         """Outside a study, past visits too are read as having had no placebo effect."""
         histories, entry = self._read(cohort)
         owners, bounds = histories.subjects.get_indexer(at["subject"]), histories.bounds
-        cases = np.column_stack([np.arange(len(entry)), bounds[:-1], bounds[1:]])
+        # Three cases a patient: with no score, with the entry score, and with all.
+        ends = np.column_stack([bounds[:-1], np.minimum(bounds[:-1] + 1, bounds[1:]), bounds[1:]])
+        patients = np.arange(len(entry)).repeat(3)
+        cases = np.column_stack([patients, bounds[patients], ends.ravel()])
         years = at["age"].to_numpy(float) - np.append(entry["age"], np.nan)[owners]
         score, pace, logits, noisy = np.full((4, len(at), DRAWS), np.nan)
-        for batch, people, _ in self._posteriors(histories, entry, cases, in_study):
-            rows = np.flatnonzero((owners >= batch.start) & (owners < batch.stop))
-            own, times = owners[rows] - batch.start, years[rows]
+        shares, sigma = np.array(self.own_course_shares), self.population.values["residual_sd"]
+        for batch, people, _, evidence in self._posteriors(histories, entry, cases, in_study):
+            rows = np.flatnonzero((owners >= batch.start // 3) & (owners < batch.stop // 3))
+            own, times = 3 * owners[rows] + 2 - batch.start, years[rows]
+            normals = _noise(times)
             logits[rows], pace[rows] = courses(people, own, times, times)
-            for patient in np.unique(own):
-                first, end = bounds[batch.start + patient : batch.start + patient + 2]
-                seen, later = histories.scores[first:end], rows[own == patient]
-                logits[later] += _misfit(people, patient, seen, years[later])[:, np.newaxis]
-            noisy[rows] = logits[rows] + people[own, SIGMA] * _noise(times)
+            noisy[rows] = logits[rows] + people[own, SIGMA] * normals
             score[rows] = ENTRY_CLOCK - people[own, DOT] + times[:, np.newaxis]
+            for case in np.unique(own):
+                seen = histories.scores[slice(*cases[batch][case, 1:])]
+                if len(seen):
+                    on_curve = evidence[case] - evidence[case - 1]
+                    course = OwnCourse.of(people[case - 2], seen, on_curve, shares, sigma)
+                    theirs = own == case
+                    cells = np.ix_(rows[theirs], course.draws)
+                    logits[cells], noisy[cells], pace[cells] = course.at(
+                        times[theirs], normals[theirs]
+                    )
         scale = self.population.scale
         expected, measured = scale.exact(logits), scale.rounded(scale.exact(noisy))
         return Paths(score, pace, expected[:, np.newaxis], measured[:, np.newaxis])
@@ -267,13 +282,17 @@ class DotModel(ProgressionModel):
         return chances
 
     def _read(self, cohort: Cohort) -> tuple[Histories, pd.DataFrame]:
-        scale, inputs = self.population.scale, self.entry_distribution
-        histories = Histories.of(cohort, scale, count_entry=True)
-        entry = histories.entry(cohort).reindex(columns=inputs.names)
-        if not self.options.count_entry:
-            limits = inputs.level_limits(self.population, entry[scale.name].to_numpy())
-            histories = histories.with_entry_limits(*limits)
-        return histories, entry
+        histories = Histories.of(cohort, self.population.scale, count_entry=True)
+        return histories, histories.entry(cohort).reindex(columns=self.entry_distribution.names)
+
+    def _curve_scores(self, histories: Histories, entry: pd.DataFrame) -> Floats:
+        """An entry score that the fit conditioned on only bounds the curve's level."""
+        if self.options.count_entry:
+            return histories.scores
+        scores = entry[self.population.scale.name].to_numpy()
+        return histories.within_entry_limits(
+            *self.entry_distribution.level_limits(self.population, scores)
+        )
 
     def _onset_doubt(self, entry: pd.DataFrame) -> Floats:
         scores = entry[self.population.scale.name].to_numpy()
@@ -297,7 +316,7 @@ class DotModel(ProgressionModel):
 
     def _posteriors(
         self, histories: Histories, entry: pd.DataFrame, cases: Ints, in_study: bool
-    ) -> Iterator[tuple[slice, Floats, Floats]]:
+    ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
         """What `sampling.posterior` gives, a few patients at a time. `cases` are by patient."""
         population, free = self.population, len(self.uncertainty.free)
         centre = population.links
@@ -305,18 +324,13 @@ class DotModel(ProgressionModel):
         if not in_study:
             centre[p.PLACEBO] = links[:, p.PLACEBO] = -p.IMPOSSIBLE
         plain = population.typical(links, np.zeros(len(population.effects)))
-        doubts = self._onset_doubt(entry)
+        scores, doubts = self._curve_scores(histories, entry), self._onset_doubt(entry)
         for start in range(0, len(entry), _BATCH):
             terms = self._completed_terms(entry.iloc[start : start + _BATCH])
             rows = slice(*np.searchsorted(cases[:, 0], [start, start + _BATCH]))
             centres = population.typical(centre, terms.mean(axis=1))
             own, shifts = cases[rows] - np.array([start, 0, 0]), population.shifts(links, terms)
-            yield (
-                rows,
-                *posterior(
-                    histories.scores, own, centres, plain, shifts, doubts[start:], proposals()
-                ),
-            )
+            yield rows, *posterior(scores, own, centres, plain, shifts, doubts[start:], proposals())
 
 
 def onset_model(model: ProgressionModel) -> DotModel:
@@ -327,19 +341,6 @@ def onset_model(model: ProgressionModel) -> DotModel:
 
 def _batches(rows: Ints) -> list[Ints]:
     return [rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH)]
-
-
-def _misfit(people: Floats, patient: int, scores: Floats, years: Floats) -> Floats:
-    """The part of a patient's residuals that noise cannot explain, carried on from the last.
-
-    A course that the model cannot draw, such as a steep one from a mild entry, would otherwise
-    be projected back to the nearest that it can. Each residual r is shrunk to r - σ² / r.
-    """
-    times, low, high = np.ascontiguousarray(scores.T)
-    fitted = courses(people, np.full(len(times), patient), times, times)[0].mean(axis=1)
-    residuals, noise = np.clip(fitted, low, high) - fitted, people[patient, SIGMA].mean() ** 2
-    kept = residuals * (1 - noise / np.maximum(residuals**2, noise))
-    return np.interp(years, np.append(0, times), np.append(0, kept))
 
 
 def _noise(years: Floats) -> Floats:

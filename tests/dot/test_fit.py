@@ -213,8 +213,7 @@ def test_a_fit_is_not_called_converged_beside_a_far_better_one(
     likelihood = likelihood_at(study_of(model, cohort), model.population, model.uncertainty.free)
     usual = Maximum(likelihood, -2000.0, np.eye(1), converged=True, trace=())
     stalled = replace(usual, log_likelihood=-2000 + lead / 2, converged=False)
-    optima = iter([usual, stalled, stalled])
-    monkeypatch.setattr(maximisation, "_maximise", lambda *_: next(optima))
-    monkeypatch.setattr(maximisation, "score_statistic", lambda _: lead)
-    options, study, effects, _ = Plan.of(cohort, {})
-    assert estimate(study, effects, options, silent).converged == converged
+    stalled = replace(stalled, likelihood=likelihood.changed(held=frozenset()))
+    monkeypatch.setattr(Maximum, "refined", lambda self, _: self)
+    monkeypatch.setattr(Maximum, "prospects", lambda self: (self.ofv, self.ofv))
+    assert maximisation._best_refined([usual, stalled], 10.83, silent).converged == converged

@@ -101,7 +101,7 @@ def test_quadrature_agrees_with_brute_force(small, onset_sd, every):
     assert np.median(errors) < 0.002
 
 
-@pytest.mark.parametrize(("onset_sd", "rule"), [(0.015, Rule((5, 11, 21))), (0.08, SLICED)])
+@pytest.mark.parametrize(("onset_sd", "rule"), [(0.015, Rule((3, 7, 15))), (0.08, SLICED)])
 def test_the_gradient_is_that_of_the_likelihood(small, onset_sd, rule):
     # The slow rate is over the fast one, so that the order's penalty acts.
     population = PUBLISHED.with_values({"slow_rate": 0.39, "onset_sd": onset_sd})

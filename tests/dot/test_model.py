@@ -124,7 +124,9 @@ def test_the_pace_is_the_slope_of_the_logit(model):
     at = pd.DataFrame({"subject": "new", "age": [71.99, 72, 72.01]})
     paths = model.paths(model.read(patient(2.5)).cohort, at, in_study=False)
     slopes = (logit(paths.expected[2, 0] / 18) - logit(paths.expected[0, 0] / 18)) / 0.02
-    assert np.allclose(paths.pace[1], slopes, rtol=0.01)
+    # On a course of the patient's own, the level also wanders about its trend.
+    assert np.isclose(paths.pace[1], slopes, rtol=0.01).mean() > 0.85
+    assert paths.pace[1].mean() == pytest.approx(slopes.mean(), rel=0.03)
 
 
 def test_each_time_has_its_own_noise_whichever_others_are_asked_for(model):

@@ -1,6 +1,6 @@
 """The data steps: from a cohort to the patients, scores and entry covariates that are fitted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -56,13 +56,13 @@ class Histories:
         scores = np.column_stack([years[counted], low, high])
         return cls(subjects, owners, years, entry_rows, counted, scores, bounds)
 
-    def with_entry_limits(self, low: Floats, high: Floats) -> Self:
-        """Each subject's entry score, if it is counted, widened to these logits."""
+    def within_entry_limits(self, low: Floats, high: Floats) -> Floats:
+        """`scores`, with each entry score that is counted widened to these logits."""
         scored, scores = self.counted[self.entry_rows], self.scores.copy()
         firsts = self.bounds[:-1][scored]
         scores[firsts, 1] = np.minimum(scores[firsts, 1], low[scored])
         scores[firsts, 2] = np.maximum(scores[firsts, 2], high[scored])
-        return replace(self, scores=scores)
+        return scores
 
     def entry(self, cohort: Cohort) -> pd.DataFrame:
         """By subject: `age` and every marker and covariate, a category as its level's place."""

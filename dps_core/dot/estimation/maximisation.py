@@ -27,6 +27,7 @@ PENALTY_SD = 3.0
 """In units of a large step of each link."""
 
 _ORDER_STIFFNESS = 400.0
+_TOLERANCE, _SLICED_TOLERANCE = 1e-3, 1e-2  # the slices' gradient is rougher
 _LEAST_ERROR, _ERROR_A_PATIENT, _USUAL_SCORES = 0.2, 5e-4, 6
 
 
@@ -155,7 +156,7 @@ class Likelihood:
     def maximum(
         self,
         curvature: Floats | None = None,
-        tolerance: float = 1e-3,
+        tolerance: float = _TOLERANCE,
         progress: Progress = silent,
         max_iterations: int = 200,
     ) -> "Maximum":
@@ -195,11 +196,19 @@ class Maximum:
     def ofv(self) -> float:
         return -2 * self.log_likelihood
 
+    def prospects(self) -> tuple[float, float]:
+        """The OFV under the rule that the estimates call for, and about that of `refined`."""
+        exact = self.likelihood.changed(rule=rule_for(self.population))
+        here = exact(exact.start)
+        ofv = -2 * (here.value - exact.penalty(exact.start).value)
+        return ofv, ofv - _predicted_fall(here)
+
     def refined(self, progress: Progress = silent) -> "Maximum":
         """The maximum to full precision, under the rule that its own estimates call for."""
         rule = rule_for(self.population)
         curvature = self.curvature if self.converged else None
-        found = self.likelihood.changed(rule=rule).maximum(curvature, progress=progress)
+        tolerance = _SLICED_TOLERANCE if rule == SLICED else _TOLERANCE
+        found = self.likelihood.changed(rule=rule).maximum(curvature, tolerance, progress)
         found = replace(found, trace=self.trace + found.trace)
         outgrown = rule == WHOLE and rule_for(found.population) == SLICED
         return found.refined(progress) if outgrown else found
@@ -236,40 +245,55 @@ def estimate(
     """BLC stays at its convention unless the data reject that."""
     held = options.held
     usual = _likelihood(study, effects, held, p.CONVENTIONS["baseline_logit"])
-    best = _maximise(usual, portion(progress, 0, 0.6))
-    if "baseline_logit" in options.fixed:
-        return best
+    tries = [_rough_maximum(usual, portion(progress, 0, 0.3))]
     asked = "baseline_logit" in options.free
-    freed = best.likelihood.changed(held=usual.held - {"baseline_logit"})
-    if not asked and best.converged and score_statistic(freed) < OFV_THRESHOLD / 2:
-        return best
-    # The other way to read a cohort: patients enter on a plateau, and many are yet to fall ill.
-    held.pop("baseline_logit", None)
-    plateau = _likelihood(study, effects, held, 0.3 - float(_entry_logits(study).mean()))
-    tries = [
-        _maximise(each, portion(progress, start, start + 0.2))
-        for each, start in ((freed, 0.6), (plateau, 0.8))
-    ]
-    freed_best = min(tries, key=_handicapped)
-    wins = _handicapped(freed_best) < _handicapped(best) - (0 if asked else OFV_THRESHOLD)
-    return freed_best if wins else best
+    freed = tries[0].likelihood.changed(held=usual.held - {"baseline_logit"})
+    if "baseline_logit" not in options.fixed and (
+        asked or not tries[0].converged or score_statistic(freed) > OFV_THRESHOLD / 2
+    ):
+        # The other way to read a cohort: patients enter on a plateau, and many are yet to fall ill.
+        held.pop("baseline_logit", None)
+        plateau = _likelihood(study, effects, held, 0.3 - float(_entry_logits(study).mean()))
+        tries += [
+            _rough_maximum(each, portion(progress, start, start + 0.15))
+            for each, start in ((freed, 0.3), (plateau, 0.45))
+        ]
+    return _best_refined(tries, 0 if asked else OFV_THRESHOLD, portion(progress, 0.6, 1))
 
 
-def _handicapped(maximum: Maximum) -> float:
-    """A fit that converged is preferred, unless one that did not is far better."""
-    return maximum.ofv + 10 * OFV_THRESHOLD * (not maximum.converged)
-
-
-def _maximise(likelihood: Likelihood, progress: Progress) -> Maximum:
-    """Most of the way under the quicker rule."""
+def _rough_maximum(likelihood: Likelihood, progress: Progress) -> Maximum:
+    """Most of the way, under the quicker rule."""
     quick = likelihood.changed(rule=WHOLE)
-    rough = quick.maximum(None, _ROUGH_TOLERANCE, portion(progress, 0, 0.5), _ROUGH_ITERATIONS)
-    return rough.refined(portion(progress, 0.5, 1))
+    return quick.maximum(None, _ROUGH_TOLERANCE, progress, _ROUGH_ITERATIONS)
+
+
+def _best_refined(tries: list[Maximum], margin: float, progress: Progress) -> Maximum:
+    """Any but the first must win by `margin`. Only those that promise to win are refined.
+
+    A fit that converged is preferred, unless one that did not is far better.
+    """
+    if len(tries) == 1:
+        return tries[0].refined(progress)
+    margins = np.where(np.arange(len(tries)) > 0, margin, 0)
+    now, promised = np.array([each.prospects() for each in tries]).T + margins
+    best, least, settled = tries[0], np.inf, set()
+    for at in np.argsort(now):
+        if promised[at] < least and tries[at].likelihood.held not in settled:
+            found = tries[at].refined(progress)
+            if found.converged:
+                settled.add(found.likelihood.held)
+            handicapped = found.ofv + margins[at] + 10 * OFV_THRESHOLD * (not found.converged)
+            if handicapped < least:
+                best, least = found, handicapped
+    return best
 
 
 def score_statistic(likelihood: Likelihood) -> float:
     """Rao's: by how much a fit from here should lower the objective function."""
-    here = likelihood(likelihood.start)
+    return _predicted_fall(likelihood(likelihood.start))
+
+
+def _predicted_fall(here: Evaluation) -> float:
     return float(here.gradient @ np.linalg.solve(here.information(), here.gradient))
 
 

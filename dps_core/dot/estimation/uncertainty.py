@@ -66,9 +66,10 @@ class Uncertainty(Record):
 _STEP = 0.6
 """In standard errors. Over a much shorter step, the moving nodes' roughness would show."""
 
-_NEARLY_QUADRATIC = 10_000
-"""Scores. From so many, differences to one side do as well as central ones, in half the time."""
+_NEARLY_QUADRATIC, _ONE_SIDED_STEP = 400, 0.25
+"""From so many patients, short differences to one side do as well, unless there are slices."""
 
+_LEAST_JUMP, _JUMP_FACTOR = 0.05, 10  # standard errors; times the ninth decile of the patients
 _CLEARLY_NOT_ZERO = 3.0
 ENOUGH_FOR_WALD = 200  # patients
 _PROFILE_AT, _MOST_WIDENING = 2.5, 3.0  # standard errors
@@ -146,22 +147,33 @@ def _information(
 
     An effect only shifts one of those links, so it needs no differences of its own. They are
     taken along the axes of a guess at the Hessian, which has at `least` that diagonal.
+
+    Where a posterior has two peaks, the nodes can jump from one to the other. Such a patient's
+    gradient is far from straight, and its outer product stands in for their differences.
     """
     acts_on = np.array([*range(len(NAMES)), *likelihood.targets])[likelihood.free]
     moved, first, places = np.unique(acts_on, return_index=True, return_inverse=True)
     units = np.array([each.unit for each in PARAMETERS])[moved]
     each = gradient[:, moved] * units
     root = np.linalg.cholesky(each.T @ each + np.diag(least[first] + PENALTY_SD**-2))
-    changes = np.empty((len(moved), *each.shape))
-    one_sided = len(likelihood.study.histories.scores) >= _NEARLY_QUADRATIC
-    for at, step in enumerate(_STEP * np.linalg.inv(root)):
+    changes, bends = np.empty((len(moved), *each.shape)), np.zeros(len(each))
+    axes = np.linalg.inv(root)
+    one_sided = len(gradient) >= _NEARLY_QUADRATIC and not likelihood.rule.spacing
+    length = _ONE_SIDED_STEP if one_sided else _STEP
+    for at, step in enumerate(length * axes):
         progress(at / len(moved), "Standard errors")
         links, shift = likelihood.population.links, np.zeros(len(likelihood.population.names))
         shift[moved] = step * units
         below = gradient if one_sided else likelihood.at_links(links - shift).gradient
         above = likelihood.at_links(links + shift).gradient
-        changes[at] = (below - above)[:, moved] / (_STEP if one_sided else 2 * _STEP)
+        changes[at] = (below - above)[:, moved] / (length if one_sided else 2 * length)
+        if not one_sided:
+            bend = (above + below - 2 * gradient)[:, moved] * units @ axes.T
+            bends = np.maximum(bends, np.linalg.norm(bend, axis=1))
     own = np.tensordot(root / units[:, np.newaxis], changes, 1)  # (links, patients, links)
+    jumped = bends > max(_LEAST_JUMP, _JUMP_FACTOR * np.quantile(bends, 0.9))
+    theirs = gradient[jumped][:, moved]
+    own[:, jumped] = theirs.T[..., np.newaxis] * theirs
     terms = np.hstack([np.ones_like(gradient), likelihood.terms])[:, likelihood.free]
     terms *= likelihood.units
     matrix = np.array(

@@ -11,29 +11,44 @@ import numpy as np
 
 from dps_core.dot.likelihood.observation import (
     CURVATURE,
+    CURVATURES,
     LANES,
     LOG_LIKELIHOOD,
     SLOPE,
+    VALUES,
+    VECTOR,
     WEIGHT,
     Z,
-    evaluate_around,
+    evaluate,
 )
 from dps_core.dot.likelihood.parameters import ONSET_SD
+from dps_core.dot.likelihood.precision import ONE, log, single
 from dps_core.model.compiling import inline, kernel
-from dps_core.model.fastmath import log
 from dps_core.records import Floats
 
 FRAME = (6, 3)
 """A lower triangular root of the covariance, then the rows that are named below."""
 PEAK, _SKEW, _STRETCH = 3, 4, 5
 
+Triple = tuple[float, float, float]
+
 # A lane costs next to nothing, so each round tries several starts or step lengths at once.
-_TRIES = 8
+_TRIES = VECTOR
 _FIRST_ONSETS = np.array([0.0, -0.6, 0.6, -1.2, 1.2, -2.0, 2.0, -3.0])
 _STEPS = np.array([1.0, 1.25, 1.7, 0.8, 0.55, 0.3, 0.1, 0.02])
-_SMALLEST_GAIN, _SMALL_GAIN = 1e-5, 1e-3
+_SMALLEST_GAIN, _SMALL_GAIN = 1e-4, 1e-3
 _MAX_ROUNDS, _MAX_SHORTENINGS = 60, 2
 _PROBE, _PROBE_ROUNDS, _MAX_SKEW, _TURN = 2.2, 2, 0.8, 2.0
+
+
+@kernel
+def _with_curvatures(work: Floats, count: int, scores: Floats, typical: Floats, slow: bool) -> None:
+    evaluate(work, count, scores, typical, slow, CURVATURES)
+
+
+@kernel
+def _values(work: Floats, count: int, scores: Floats, typical: Floats, slow: bool) -> None:
+    evaluate(work, count, scores, typical, slow, VALUES)
 
 
 @kernel
@@ -70,7 +85,7 @@ def _maximise(
     frame[:] = 0.0
     peak, shortened = -np.inf, 0
     for _ in range(_MAX_ROUNDS):
-        evaluate_around(work, _TRIES, scores, typical, slow)
+        _with_curvatures(work, _TRIES, scores, typical, slow)
         best = 0
         for k in range(1, _TRIES):
             if work[LOG_LIKELIHOOD * LANES + k] > work[LOG_LIKELIHOOD * LANES + best]:
@@ -116,7 +131,7 @@ def _propose_steps(work: Floats, lane: int, typical: Floats, frame: Floats) -> f
     u1 = frame[1, 1] * g1 + frame[2, 1] * g2
     u2 = frame[2, 2] * g2
     for k in range(_TRIES):
-        _set_lane(work, k, frame, _STEPS[k] * u0, _STEPS[k] * u1, _STEPS[k] * u2)
+        _set_lane(work, k, _root(frame), _STEPS[k] * u0, _STEPS[k] * u1, _STEPS[k] * u2)
     return 0.5 * (u0 * u0 + u1 * u1 + u2 * u2)
 
 
@@ -138,8 +153,8 @@ def shape_frame(
     for _ in range(_PROBE_ROUNDS):
         for k in range(6):
             u = reach[k] if k % 2 else -reach[k]
-            _set_lane(work, k, frame, u * (k < 2), u * (k // 2 == 1), u * (k > 3))
-        evaluate_around(work, _TRIES, scores, typical, slow)
+            _set_lane(work, k, _root(frame), u * (k < 2), u * (k // 2 == 1), u * (k > 3))
+        _values(work, _TRIES, scores, typical, slow)
         for k in range(6):
             fall = max(peak - work[LOG_LIKELIHOOD * LANES + k], 0.2)
             reach[k] *= max(0.5 * _PROBE**2 / fall, 0.1) ** 0.45
@@ -163,29 +178,46 @@ def set_lanes(work: Floats, frame: Floats, points: Floats, start: int) -> int:
     A point's last row is its log weight, which goes to the WEIGHT row with the map's Jacobian.
     """
     count = min(LANES, points.shape[1] - start)
-    weights, volume = work[WEIGHT * LANES :], 0.0
+    volume = 1.0
     for axis in range(3):
-        volume += math.log(frame[axis, axis] * frame[_STRETCH, axis])
-    given = points[3, start:]
-    for k in range(count):
-        weights[k] = given[k] + volume
-    for axis in range(3):
-        skew, stretch = frame[_SKEW, axis], frame[_STRETCH, axis]
-        given, row = points[axis, start:], work[(Z + axis) * LANES :]
+        volume *= frame[axis, axis] * frame[_STRETCH, axis]
+    shift = single(math.log(volume))
+    for axis in range(4):
+        row, source = work[(Z + axis) * LANES :], points[axis, start:]
         for k in range(count):
-            root = math.sqrt(given[k] * given[k] + _TURN * _TURN)
-            weights[k] += log(1.0 + skew * given[k] / root)
-            row[k] = stretch * (given[k] + skew * (root - _TURN))
+            row[k] = source[k]
+    skews, stretches, root = _row(frame, _SKEW), _row(frame, _STRETCH), _root(frame)
     for k in range(count):
-        u0, u1, u2 = work[Z * LANES + k], work[(Z + 1) * LANES + k], work[(Z + 2) * LANES + k]
-        _set_lane(work, k, frame, u0, u1, u2)
+        u0, slope0 = _skewed(work[Z * LANES + k], skews[0])
+        u1, slope1 = _skewed(work[(Z + 1) * LANES + k], skews[1])
+        u2, slope2 = _skewed(work[(Z + 2) * LANES + k], skews[2])
+        work[WEIGHT * LANES + k] += shift + log(slope0 * slope1 * slope2)
+        _set_lane(work, k, root, stretches[0] * u0, stretches[1] * u1, stretches[2] * u2)
     return count
 
 
 @inline
-def _set_lane(work: Floats, lane: int, frame: Floats, u0: float, u1: float, u2: float) -> None:
-    work[Z * LANES + lane] = frame[PEAK, 0] + frame[0, 0] * u0
-    work[(Z + 1) * LANES + lane] = frame[PEAK, 1] + frame[1, 0] * u0 + frame[1, 1] * u1
-    work[(Z + 2) * LANES + lane] = (
-        frame[PEAK, 2] + frame[2, 0] * u0 + frame[2, 1] * u1 + frame[2, 2] * u2
-    )
+def _skewed(u: float, skew: float) -> tuple[float, float]:
+    root = math.sqrt(u * u + single(_TURN * _TURN))
+    return u + skew * (root - single(_TURN)), ONE + skew * u / root
+
+
+@inline
+def _row(frame: Floats, row: int) -> Triple:
+    return single(frame[row, 0]), single(frame[row, 1]), single(frame[row, 2])
+
+
+@inline
+def _root(frame: Floats) -> tuple[Triple, ...]:
+    """The rows up to the PEAK, as values that a loop need not read again."""
+    return _row(frame, 0), _row(frame, 1), _row(frame, 2), _row(frame, PEAK)
+
+
+@inline
+def _set_lane(
+    work: Floats, lane: int, root: tuple[Triple, ...], u0: float, u1: float, u2: float
+) -> None:
+    peak = root[PEAK]
+    work[Z * LANES + lane] = peak[0] + root[0][0] * u0
+    work[(Z + 1) * LANES + lane] = peak[1] + root[1][0] * u0 + root[1][1] * u1
+    work[(Z + 2) * LANES + lane] = peak[2] + root[2][0] * u0 + root[2][1] * u1 + root[2][2] * u2

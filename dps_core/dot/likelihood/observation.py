@@ -25,7 +25,6 @@ from dps_core.dot.likelihood.curve import (
     SIGMA,
     burden,
     logit_of_share,
-    polynomial_of,
     time_in_disease,
 )
 from dps_core.dot.likelihood.parameters import (
@@ -33,6 +32,7 @@ from dps_core.dot.likelihood.parameters import (
     ACCELERATION_SD,
     BASELINE_LOGIT,
     FAST_RATE,
+    IMPOSSIBLE,
     ONSET,
     ONSET_SD,
     PLACEBO,
@@ -41,9 +41,9 @@ from dps_core.dot.likelihood.parameters import (
     RESIDUAL_SD,
     SLOW_RATE,
 )
-from dps_core.model.compiling import inline, kernel
+from dps_core.dot.likelihood.precision import HALF, ONE, ZERO, exp, log, polynomial_of, single
+from dps_core.model.compiling import inline
 from dps_core.model.diagnosis import logistic
-from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats, Record
 
 OPEN_END = 1e3
@@ -131,14 +131,21 @@ SLOPE = LOG_LIKELIHOOD + 1
 CURVATURE = SLOPE + PERSON
 ROWS = CURVATURE + 6
 
-_DENSITY = 1 / math.sqrt(2 * math.pi)
-_tail = polynomial_of(lambda t: erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t), 15)
+VECTOR = 8
+"""Lanes in a SIMD register. Loops over a multiple of it leave no scalar remainder."""
+
+VALUES, SLOPES, CURVATURES = SLOPE, CURVATURE, ROWS
+"""How much to evaluate: the row before which results stop."""
+
+_DENSITY, _FOUR, _LEAST_MASS = single(1 / math.sqrt(2 * math.pi)), single(4), single(1e-30)
+_MOST_PLACEBO = single(math.log(10))
+_tail = polynomial_of(lambda t: erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t), (7, 15))
 
 
 @inline
 def _scaled_tail(x: float) -> float:
     """The normal tail beyond x ≥ 0, times exp(x² / 2)."""
-    t = 4.0 / (4.0 + x)
+    t = _FOUR / (_FOUR + x)
     return t * _tail(t)
 
 
@@ -146,40 +153,56 @@ def _scaled_tail(x: float) -> float:
 def interval(low: float, high: float) -> tuple[float, float, float]:
     """log(Φ(high) − Φ(low)), its slope in the mean, and its slope in the log of the SD."""
     near, far = max(low, -high), max(high, -low)
-    outside = near > 0.0
-    scale = 0.5 * near * near if outside else 0.0  # taken out, so that no tail underflows
-    at_near, at_far = exp(scale - 0.5 * near * near), exp(scale - 0.5 * far * far)
+    gap, inside = max(near, ZERO), min(near, ZERO)  # the gap's density is taken out of both tails
+    at_near, at_far = exp(-HALF * inside * inside), exp(HALF * (gap - far) * (gap + far))
     tail = at_near * _scaled_tail(abs(near))
-    mass = (tail if outside else 1.0 - tail) - at_far * _scaled_tail(far)
-    mass = max(mass, 1e-300)
-    at_near, at_far = at_near * _DENSITY / mass, at_far * _DENSITY / mass
-    by_mean = at_near - at_far if low + high > 0.0 else at_far - at_near
-    return log(mass) - scale, by_mean, near * at_near - far * at_far
+    mass = max((tail if near > ZERO else ONE - tail) - at_far * _scaled_tail(far), _LEAST_MASS)
+    share = _DENSITY / mass
+    at_near, at_far = at_near * share, at_far * share
+    by_mean = at_near - at_far if low + high > ZERO else at_far - at_near
+    return log(mass) - HALF * gap * gap, by_mean, near * at_near - far * at_far
 
 
 @inline
-def place(work: Floats, lane: int, typical: Floats, slow: bool) -> None:
-    """Make a candidate from a row of typical values, as links, and the lane's z."""
+def links_of(typical: Floats, slow: bool) -> tuple[float, ...]:
+    """From a row of typical values: the link of each PERSON row, then the three spreads."""
+    return (
+        single(typical[ONSET]),
+        single(-IMPOSSIBLE if slow else typical[ACCELERATION]),
+        single(typical[PLACEBO]),
+        single(typical[SLOW_RATE] if slow else typical[FAST_RATE]),
+        single(typical[PLACEBO_RATE]),
+        single(typical[BASELINE_LOGIT]),
+        single(typical[RESIDUAL_SD]),
+        single(typical[ONSET_SD]),
+        single(typical[ACCELERATION_SD]),
+        single(typical[PLACEBO_SD]),
+    )
+
+
+@inline
+def place(work: Floats, lane: int, links: tuple[float, ...]) -> None:
+    """Make a candidate from `links_of` and the lane's z. Its log-likelihood starts as z's."""
     z0, z1, z2 = work[Z * LANES + lane], work[(Z + 1) * LANES + lane], work[(Z + 2) * LANES + lane]
-    alpha = exp(typical[ACCELERATION] + typical[ACCELERATION_SD] * z1)
-    work[DOT * LANES + lane] = exp(typical[ONSET] + typical[ONSET_SD] * z0)
-    work[ALPHA * LANES + lane] = 0.0 if slow else alpha
-    work[PL * LANES + lane] = min(exp(typical[PLACEBO] + typical[PLACEBO_SD] * z2), 10.0)
-    work[RATE * LANES + lane] = exp(typical[SLOW_RATE] if slow else typical[FAST_RATE])
-    work[KPL * LANES + lane] = exp(typical[PLACEBO_RATE])
-    work[BLC * LANES + lane] = typical[BASELINE_LOGIT]
-    work[SIGMA * LANES + lane] = exp(typical[RESIDUAL_SD])
+    work[DOT * LANES + lane] = exp(links[DOT] + links[PERSON + DOT] * z0)
+    work[ALPHA * LANES + lane] = exp(links[ALPHA] + links[PERSON + ALPHA] * z1)
+    work[PL * LANES + lane] = exp(min(links[PL] + links[PERSON + PL] * z2, _MOST_PLACEBO))
+    work[RATE * LANES + lane] = exp(links[RATE])
+    work[KPL * LANES + lane] = exp(links[KPL])
+    work[BLC * LANES + lane] = links[BLC]
+    work[SIGMA * LANES + lane] = exp(links[SIGMA])
+    work[LOG_LIKELIHOOD * LANES + lane] = -HALF * (z0 * z0 + z1 * z1 + z2 * z2)
 
 
-@kernel
-def evaluate(work: Floats, count: int, scores: Floats) -> None:
-    """Fill the results of `count` placed lanes. `scores` has rows of (years, low, high)."""
-    for row in range(LOG_LIKELIHOOD, ROWS):
-        for k in range(count):
-            work[row * LANES + k] = 0.0
+@inline
+def add_scores(work: Floats, count: int, scores: Floats, depth: int) -> None:
+    """Add to the results of `count` placed lanes. `scores` has rows of (years, low, high).
+
+    Where `depth` is a constant, the compiler drops the arithmetic that it does not need.
+    """
     for visit in range(len(scores)):
-        years, low, high = scores[visit, 0], scores[visit, 1], scores[visit, 2]
-        clock = ENTRY_CLOCK + years
+        years, clock = single(scores[visit, 0]), single(ENTRY_CLOCK + scores[visit, 0])
+        low, high = single(scores[visit, 1]), single(scores[visit, 2])
         for k in range(count):
             time, switch = time_in_disease(clock, work[DOT * LANES + k])
             amount, speed = burden(time, work[RATE * LANES + k], work[ALPHA * LANES + k])
@@ -187,44 +210,45 @@ def evaluate(work: Floats, count: int, scores: Floats) -> None:
             to_come = work[PL * LANES + k] * exp(-settling)
             relief = work[PL * LANES + k] - to_come
             logit, by_disease, by_relief = logit_of_share(amount - work[BLC * LANES + k], relief)
-            precision = 1.0 / work[SIGMA * LANES + k]
+            precision = ONE / work[SIGMA * LANES + k]
             value, by_mean, by_sd = interval((low - logit) * precision, (high - logit) * precision)
             pull, weight = by_mean * precision, (by_mean * by_mean - by_sd) * precision * precision
             onset = by_disease * speed * (time - clock * switch)
             alpha = by_disease * (speed * time - amount)
             placebo = by_relief * relief
             work[LOG_LIKELIHOOD * LANES + k] += value
-            work[(SLOPE + DOT) * LANES + k] += pull * onset
-            work[(SLOPE + ALPHA) * LANES + k] += pull * alpha
-            work[(SLOPE + PL) * LANES + k] += pull * placebo
-            work[(SLOPE + RATE) * LANES + k] += pull * by_disease * amount
-            work[(SLOPE + KPL) * LANES + k] += pull * by_relief * to_come * settling
-            work[(SLOPE + BLC) * LANES + k] -= pull * by_disease
-            work[(SLOPE + SIGMA) * LANES + k] += by_sd
-            work[CURVATURE * LANES + k] += weight * onset * onset
-            work[(CURVATURE + 1) * LANES + k] += weight * alpha * onset
-            work[(CURVATURE + 2) * LANES + k] += weight * alpha * alpha
-            work[(CURVATURE + 3) * LANES + k] += weight * placebo * onset
-            work[(CURVATURE + 4) * LANES + k] += weight * placebo * alpha
-            work[(CURVATURE + 5) * LANES + k] += weight * placebo * placebo
-
-
-@kernel
-def evaluate_around(work: Floats, count: int, scores: Floats, typical: Floats, slow: bool) -> None:
-    """Place and evaluate lanes whose z is set, and add the log of its density, less a constant."""
-    for k in range(count):
-        place(work, k, typical, slow)
-    evaluate(work, count, scores)
-    for k in range(count):
-        work[LOG_LIKELIHOOD * LANES + k] += log_prior(work, k)
+            if depth >= SLOPES:
+                work[(SLOPE + DOT) * LANES + k] += pull * onset
+                work[(SLOPE + ALPHA) * LANES + k] += pull * alpha
+                work[(SLOPE + PL) * LANES + k] += pull * placebo
+            if depth == SLOPES:
+                work[(SLOPE + RATE) * LANES + k] += pull * by_disease * amount
+                work[(SLOPE + KPL) * LANES + k] += pull * by_relief * to_come * settling
+                work[(SLOPE + BLC) * LANES + k] -= pull * by_disease
+                work[(SLOPE + SIGMA) * LANES + k] += by_sd
+            if depth == CURVATURES:
+                work[CURVATURE * LANES + k] += weight * onset * onset
+                work[(CURVATURE + 1) * LANES + k] += weight * alpha * onset
+                work[(CURVATURE + 2) * LANES + k] += weight * alpha * alpha
+                work[(CURVATURE + 3) * LANES + k] += weight * placebo * onset
+                work[(CURVATURE + 4) * LANES + k] += weight * placebo * alpha
+                work[(CURVATURE + 5) * LANES + k] += weight * placebo * placebo
 
 
 @inline
-def log_prior(work: Floats, lane: int) -> float:
-    z0, z1, z2 = work[Z * LANES + lane], work[(Z + 1) * LANES + lane], work[(Z + 2) * LANES + lane]
-    return -0.5 * (z0 * z0 + z1 * z1 + z2 * z2)
+def evaluate(
+    work: Floats, count: int, scores: Floats, typical: Floats, slow: bool, depth: int
+) -> None:
+    """Place and evaluate lanes whose z is set: the log posterior, less a constant."""
+    links = links_of(typical, slow)
+    for k in range(count):
+        place(work, k, links)
+    for row in range(SLOPE, depth):
+        for k in range(count):
+            work[row * LANES + k] = ZERO
+    add_scores(work, count, scores, depth)
 
 
 @inline
 def new_work() -> Floats:
-    return np.zeros(ROWS * LANES)
+    return np.zeros(ROWS * LANES, single)

@@ -5,7 +5,8 @@ they vary by years the posterior is a curved ridge, which no such grid follows. 
 into slices of equal onset, each with a grid around its own peak.
 
 By Fisher's identity the gradient is the posterior mean of the gradient at given deviations, so
-the nodes that give the likelihood give the gradient too.
+the nodes that give the likelihood give the gradient too. In a long history that is a small mean of
+large terms. So the slope of the log posterior in z, whose mean is 0, serves as a control variate.
 """
 
 import math
@@ -20,6 +21,7 @@ from dps_core.dot.likelihood.curve import ALPHA, BLC, DOT, KPL, PERSON, PL, RATE
 from dps_core.dot.likelihood.mode import (
     FRAME,
     PEAK,
+    Triple,
     find_mode,
     follow_mode,
     onset_width,
@@ -30,21 +32,24 @@ from dps_core.dot.likelihood.observation import (
     LANES,
     LOG_LIKELIHOOD,
     SLOPE,
+    SLOPES,
+    VECTOR,
     WEIGHT,
     Z,
-    evaluate_around,
+    evaluate,
     new_work,
 )
+from dps_core.dot.likelihood.precision import ONE, ZERO, exp, single
 from dps_core.model.compiling import inline, kernel
-from dps_core.model.fastmath import exp
 from dps_core.records import Floats, Ints
 
-NEGLIGIBLE = 25.0
+NEGLIGIBLE = 16.0
 """A class whose approximate log-likelihood is this far below the other's is not integrated."""
 
-_DEPTH = 11.0
+_DEPTH, _SLICE_DEPTH = 11.0, 10.0
 """A node or a slice whose log weight is this far below the largest is left out."""
 _NARROWEST, _WIDEST, _MOST_SLICES = 1e-3, 1.0, 200
+_RIDGE = single(1.0001), single(0.1)  # a factor and a term
 
 # What is averaged over a class's posterior: each slope, the first three times z, z, and z².
 _TIMES_Z = PERSON
@@ -58,7 +63,7 @@ class Rule(NamedTuple):
 
 
 PEAK_ONLY, COARSE, WHOLE = Rule((1, 1, 1)), Rule((3, 3, 4)), Rule((3, 7, 7))
-SLICED = Rule((1, 7, 15), 1.5)
+SLICED = Rule((1, 7, 11), 1.5)
 
 
 class Integrals(NamedTuple):
@@ -86,10 +91,13 @@ def _grid(*orders: int) -> Floats:
         axes.append(list(zip(nodes, np.log(weights / weights.sum()), strict=True)))
     cube = np.array(list(product(*axes)))
     nodes, log_weights = cube[..., 0], cube[..., 1].sum(axis=1)
-    # Most of a cube's nodes are in its corners, where they weigh nothing.
-    kept = log_weights > log_weights.max() - _DEPTH
+    # Most of a cube's nodes are in its corners, where they weigh nothing. The rest fit the lanes.
+    heaviest_left_out = np.append(np.sort(log_weights)[::-1], np.full(LANES, -np.inf))[LANES]
+    kept = log_weights > max(log_weights.max() - _DEPTH, heaviest_left_out + 1e-9)
     log_weights = log_weights - np.log(np.exp(log_weights[kept]).sum())
-    return np.vstack([nodes.T, log_weights + 0.5 * (nodes**2).sum(axis=1)])[:, kept].copy()
+    grid = np.vstack([nodes.T, log_weights + 0.5 * (nodes**2).sum(axis=1)])[:, kept]
+    spare = np.tile([[0.0], [0.0], [0.0], [-p.IMPOSSIBLE]], -kept.sum() % VECTOR)
+    return np.ascontiguousarray(np.hstack([grid, spare]), single)
 
 
 @kernel
@@ -114,14 +122,15 @@ def _marginal(
             if priors[c] > -p.IMPOSSIBLE / 2:
                 rough[c] = priors[c] + find_mode(work, own, row, c == 1, frames[c])
         moments[:] = 0.0
-        for c in range(2):
-            exact[c] = -np.inf
+        exact[:] = -np.inf
+        for c in (0, 1) if rough[0] > rough[1] else (1, 0):
             if rough[c] > rough[1 - c] - NEGLIGIBLE:
                 nodes = slow_grid if c == 1 else fast_grid
                 shape_frame(work, own, row, c == 1, frames[c], rough[c] - priors[c])
                 frame, sums = frames[c], moments[c]
                 if spacing:
-                    value = _sum_slices(work, own, row, c == 1, frame, nodes, spacing, sums)
+                    other = exact[1 - c] - priors[c]
+                    value = _sum_slices(work, own, row, c == 1, frame, nodes, spacing, other, sums)
                 else:
                     value = _sum_nodes(work, own, row, c == 1, frame, nodes, sums)
                 exact[c] = priors[c] + value
@@ -151,9 +160,13 @@ def _sum_slices(
     frame: Floats,
     nodes: Floats,
     spacing: float,
+    other: float,
     moments: Floats,
 ) -> float:
-    """As `_sum_nodes`, by the trapezoid rule over onsets, outwards from the peak of `frame`."""
+    """As `_sum_nodes`, by the trapezoid rule over onsets, outwards from the peak of `frame`.
+
+    It stops at a slice that is negligible beside the sum so far, or the `other` class's.
+    """
     step = spacing * min(max(onset_width(frame), _NARROWEST), _WIDEST)
     given, own, part, drift = typical.copy(), np.empty(FRAME), np.empty(_MOMENTS), np.empty(2)
     given[p.ONSET_SD] = 0.0
@@ -167,10 +180,9 @@ def _sum_slices(
             given[p.ONSET] = typical[p.ONSET] + typical[p.ONSET_SD] * z
             peak = follow_mode(work, scores, given, slow, own, drift)
             weight = math.log(step / math.sqrt(2 * math.pi)) - 0.5 * z * z
-            if weight + peak + math.log(own[1, 1] * own[2, 2]) < total - _DEPTH:
+            if weight + peak + math.log(own[1, 1] * own[2, 2]) < max(total, other) - _SLICE_DEPTH:
                 break
             shape_frame(work, scores, given, slow, own, peak)
-            part[:] = 0.0
             value = weight + _sum_nodes(work, scores, given, slow, own, nodes, part)
             part[_TIMES_Z], part[_MEAN], part[_MEAN + 3] = z * part[DOT], z, z * z
             total = np.logaddexp(total, value)
@@ -190,44 +202,70 @@ def _sum_nodes(
     nodes: Floats,
     moments: Floats,
 ) -> float:
-    """One class's log marginal likelihood; its posterior means are added to `moments`."""
-    total, peak = 0.0, -np.inf
-    for start in range(0, nodes.shape[1], LANES):
-        count = set_lanes(work, frame, nodes, start)
-        # Whole SIMD vectors are quicker than a remainder; the spare lanes hold an earlier z.
-        evaluate_around(work, (count + 7) // 8 * 8, scores, typical, slow)
-        earlier = peak
-        for k in range(count):
-            work[LOG_LIKELIHOOD * LANES + k] += work[WEIGHT * LANES + k]
-            peak = max(peak, work[LOG_LIKELIHOOD * LANES + k])
-        total *= math.exp(earlier - peak)
-        moments *= math.exp(earlier - peak)
-        for k in range(count):
-            work[LOG_LIKELIHOOD * LANES + k] = exp(work[LOG_LIKELIHOOD * LANES + k] - peak)
-            total += work[LOG_LIKELIHOOD * LANES + k]
-        _add_moments(work, count, moments)
-    moments /= total
-    return peak + math.log(total)
-
-
-@inline
-def _add_moments(work: Floats, count: int, moments: Floats) -> None:
-    weights = work[LOG_LIKELIHOOD * LANES :]
+    """One class's log marginal likelihood; `moments` receives its posterior means."""
+    count, peak = set_lanes(work, frame, nodes, 0), single(-np.inf)
+    evaluate(work, count, scores, typical, slow, SLOPES)
+    for k in range(count):
+        work[LOG_LIKELIHOOD * LANES + k] += work[WEIGHT * LANES + k]
+    for k in range(count):
+        peak = max(peak, work[LOG_LIKELIHOOD * LANES + k])
+    total = ZERO
+    for k in range(count):
+        work[WEIGHT * LANES + k] = exp(work[LOG_LIKELIHOOD * LANES + k] - peak)
+        total += work[WEIGHT * LANES + k]
+    _control(work, count, typical, total)
+    weights = work[WEIGHT * LANES :]
     for row in range(PERSON):
-        slopes, total = work[(SLOPE + row) * LANES :], 0.0
+        slopes, slope = work[(SLOPE + row) * LANES :], ZERO
         for k in range(count):
-            total += weights[k] * slopes[k]
-        moments[row] += total
+            slope += weights[k] * slopes[k]
+        moments[row] = slope
     for axis in range(3):
         slopes, z = work[(SLOPE + axis) * LANES :], work[(Z + axis) * LANES :]
-        times_z = mean = square = 0.0
+        times_z = mean = square = ZERO
         for k in range(count):
             times_z += weights[k] * z[k] * slopes[k]
             mean += weights[k] * z[k]
             square += weights[k] * z[k] * z[k]
-        moments[_TIMES_Z + axis] += times_z
-        moments[_MEAN + axis] += mean
-        moments[_MEAN + 3 + axis] += square
+        moments[_TIMES_Z + axis] = times_z
+        moments[_MEAN + axis], moments[_MEAN + 3 + axis] = mean, square
+    return float(peak) + math.log(np.float64(total))
+
+
+@inline
+def _control(work: Floats, count: int, typical: Floats, total: float) -> None:
+    """Tilt the WEIGHT row to sum to 1, and to give the log posterior's slope a mean of 0."""
+    at = p.ONSET_SD
+    spreads = single(typical[at]), single(typical[at + 1]), single(typical[at + 2])
+    m0 = m1 = m2 = c00 = c10 = c11 = c20 = c21 = c22 = ZERO
+    for k in range(count):
+        weight = work[WEIGHT * LANES + k] / total
+        s0, s1, s2 = _slopes_in_z(work, k, spreads)
+        m0, m1, m2 = m0 + weight * s0, m1 + weight * s1, m2 + weight * s2
+        c00, c10, c11 = c00 + weight * s0 * s0, c10 + weight * s1 * s0, c11 + weight * s1 * s1
+        c20, c21, c22 = c20 + weight * s2 * s0, c21 + weight * s2 * s1, c22 + weight * s2 * s2
+    # Solve c t = m by elimination. The ridge is for an axis with one node, and for rounding.
+    d0 = c00 * _RIDGE[0] + _RIDGE[1]
+    l10, l20 = c10 / d0, c20 / d0
+    d1 = c11 * _RIDGE[0] + _RIDGE[1] - l10 * c10
+    l21 = (c21 - l20 * c10) / d1
+    d2 = c22 * _RIDGE[0] + _RIDGE[1] - l20 * c20 - l21 * l21 * d1
+    t2 = (m2 - l20 * m0 - l21 * (m1 - l10 * m0)) / d2
+    t1 = (m1 - l10 * m0) / d1 - l21 * t2
+    t0 = m0 / d0 - l10 * t1 - l20 * t2
+    base = ONE + t0 * m0 + t1 * m1 + t2 * m2
+    for k in range(count):
+        s0, s1, s2 = _slopes_in_z(work, k, spreads)
+        work[WEIGHT * LANES + k] *= (base - t0 * s0 - t1 * s1 - t2 * s2) / total
+
+
+@inline
+def _slopes_in_z(work: Floats, lane: int, spreads: Triple) -> Triple:
+    return (
+        spreads[0] * work[SLOPE * LANES + lane] - work[Z * LANES + lane],
+        spreads[1] * work[(SLOPE + 1) * LANES + lane] - work[(Z + 1) * LANES + lane],
+        spreads[2] * work[(SLOPE + 2) * LANES + lane] - work[(Z + 2) * LANES + lane],
+    )
 
 
 @inline
