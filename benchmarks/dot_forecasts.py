@@ -1,7 +1,7 @@
 """The onset model's held-out forecasts of the next score, in PAQUID's subjects with dementia.
 
 `python -m benchmarks.dot_forecasts PAQUID.csv [--splits N] [--score MMSE|IST|BVRT]`. An error is
-positive where the forecast was too mild. A forecast is a median; the mean of its draws is judged too.
+positive where the forecast was too mild. A forecast is a median; the mean is judged too.
 """
 
 from pathlib import Path
