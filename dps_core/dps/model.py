@@ -13,6 +13,7 @@ from dps_core.dps.curves import Curve
 from dps_core.dps.estimation.calibration import Calibration
 from dps_core.dps.estimation.direction import Source
 from dps_core.dps.estimation.estimates import Estimates, SubtypeCount, Unpacked
+from dps_core.dps.likelihood.design import Panel
 from dps_core.dps.migration import from_format_1
 from dps_core.dps.options import DpsOptions, Method
 from dps_core.dps.prediction.simulation import simulate_visits
@@ -22,6 +23,7 @@ from dps_core.dps.results.subtypes import descriptions
 from dps_core.dps.results.timeline import Timeline
 from dps_core.model.base import Capabilities, Paths, ProgressionModel, simulation_years
 from dps_core.model.provenance import simulated_ids
+from dps_core.model.threads import map_in_threads
 from dps_core.records import Floats, Record
 
 _VISITS_A_BATCH = 2000
@@ -175,10 +177,11 @@ class DpsModel(ProgressionModel):
     ) -> pd.DataFrame:
         visits = cohort.visits
         panel = self.estimates.design.panel(self._as_modelled(cohort))
-        batches = [
-            Staging(self.unpacked, self.calibration, part).visit_columns(at_visit=at_visit)
-            for part in panel.parts(_VISITS_A_BATCH)
-        ]
+
+        def staged(part: Panel) -> dict[str, Floats]:
+            return Staging(self.unpacked, self.calibration, part).visit_columns(at_visit=at_visit)
+
+        batches = list(map_in_threads(staged, list(panel.parts(_VISITS_A_BATCH))))
         columns = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
         table = pd.DataFrame({"subject": visits["subject"], "age": visits["age"], **columns})
         if self.capabilities.forecasts:

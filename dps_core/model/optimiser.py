@@ -97,7 +97,7 @@ def maximise(
             change = here.gradient - there.gradient
             if learning and np.isfinite(there.value + change.sum()):
                 secants.append((step, change))
-            if _improves(here, there, step, floor=max(trace) - 1 - quadrature_error):
+            if _improves(here, there, step, max(trace), quadrature_error):
                 break
             there.undo()
             radius = 0.4 * np.abs(step).max()
@@ -132,12 +132,13 @@ def _within(radius: float, step: Floats, matrix: Curvature, gradient: Floats) ->
     return step
 
 
-def _improves(here: Evaluation, there: Evaluation, step: Floats, floor: float) -> bool:
+def _improves(here: Evaluation, there: Evaluation, step: Floats, best: float, error: float) -> bool:
     slope, gain = float(here.gradient @ step), there.value - here.value
     # Adaptive quadrature moves its nodes with the parameters, which disturbs small differences of
     # the objective; the mean of the two slopes measures a short step more exactly.
     by_slopes = 0.5 * (slope + float(there.gradient @ step))
-    improves = gain > 1e-4 * slope or (slope < 1 and by_slopes > 0 and there.value > floor)
+    short = slope < max(1, 2 * error) and there.value > best - 1 - error
+    improves = gain > 1e-4 * slope or (short and by_slopes > 0)
     return improves and bool(np.isfinite(by_slopes + gain))
 
 

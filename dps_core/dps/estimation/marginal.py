@@ -27,7 +27,7 @@ TOLERANCE = 0.02
 _NODE_TOLERANCE = 0.3
 _PART = 30_000  # values
 _MOST_DENSE = 160  # parameters, up to which one solve is quicker than one a marker
-_QUADRATURE_ERROR = 0.5  # of the log-likelihood, about
+_QUADRATURE_ERROR = 0.5  # of the log-likelihood of 1,500 subjects, about
 _MEMORY, _LONGEST_STEP = 6, 0.6  # the way to the optimum curves, so older secants mislead
 _CAUTION = 0.01  # the share of the marker-by-marker curvature that a joint step keeps
 
@@ -158,7 +158,7 @@ class MarginalLikelihood:
         if len(blocks) > 1 and centred.shape[1] <= _MOST_DENSE:
             matrix = Curvature.of(matrix.dense())
         if across:
-            matrix = matrix.plus(centred, np.full(len(centred), across))
+            matrix = Curvature.of(matrix.dense() + across * (centred.T @ centred))
         else:  # at zero a loading has no gradient, and so would seem to have no curvature either
             extra = np.zeros(len(free))
             self.layout.split(extra).markers[:, [column.LOADING, column.OCCASION]] = (
@@ -203,7 +203,7 @@ def maximise_likelihood(
         initial[free],
         tolerance=tolerance,
         learn_below=0.4 * subjects,
-        quadrature_error=_QUADRATURE_ERROR,
+        quadrature_error=_QUADRATURE_ERROR * max(1, subjects / 1500),
         memory=_MEMORY,
         longest_step=_LONGEST_STEP,
         max_iterations=200,
