@@ -181,7 +181,13 @@ class ProgressionModel(Record, ABC):
         """For each `p_subtype_N` of `stage`, a phrase such as "MMSE changes first"."""
         return ()
 
-    def typical_values(self, marker: str, scores: Floats) -> Floats | None:
+    @property
+    def subtype_shares(self) -> tuple[float, ...]:
+        return ()
+
+    def typical_values(
+        self, marker: str, scores: Floats, subtype: int | None = None
+    ) -> Floats | None:
         """A marker's curve against the score, in its units; None if the model has no such curve."""
         return None
 

@@ -117,8 +117,8 @@ def _require_clear_waves(header: Sequence[str], given: Mapping) -> None:
     if counted and not (timed or given.time_unit or given.time):
         names = listed(next(iter(groups.values())).values(), 3)
         raise Question(
-            f"There is one row a subject. Are {names} different markers at one visit, so that a "
-            "row is a visit? Or are they one marker at several waves, so that it is a subject?",
+            f"There is one row a subject. Are {names} different markers at one visit, or one "
+            "marker at several waves?",
             "shape",
             ("visits", "subjects"),
         )

@@ -173,7 +173,7 @@ def describe_time(mapping: Mapping) -> str:
     if date and mapping.birth:
         return f'''Age is the time from "{"/".join(mapping.birth)}" to "{date}".'''
     if not (mapping.time or date):
-        return f'Age at each visit is the column "{age}".'
+        return f'Age at each visit is the column "{age}".' if age else "No column gives a time."
     unit = f" in {mapping.time_unit.replace('-', ' ')}" if mapping.time_unit else ""
     clock = _called(mapping.time) + unit if mapping.time else f'the time elapsed in "{date}"'
     if age:

@@ -17,6 +17,8 @@ STEP = 0.25
 BAND_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 _PAST_POINTS = 8
+LIKELY = 0.8
+
 _COURSE_SUBJECTS, _COURSE_POINTS = 2000, 40
 
 
@@ -130,6 +132,14 @@ class Outlook:
     @property
     def subtype_chances(self) -> list[float]:
         return self.staged.filter(regex=r"^p_subtype_\d+$").iloc[-1].tolist()
+
+    @property
+    def subtype(self) -> int | None:
+        """From 1, if it is likely, and owes that to the results and not just to being common."""
+        for at, share in enumerate(self.model.subtype_shares):
+            if self.subtype_chances[at] >= max(LIKELY, (1 + share) / 2):
+                return at + 1
+        return None
 
     @property
     def typical_years(self) -> Estimate | None:
@@ -247,10 +257,12 @@ class Course:
     chances: dict[str, dict[str, Floats]]  # by marker that has levels, and level: at the scores
 
     @classmethod
-    def of(cls, model: ProgressionModel) -> Self:
+    def of(cls, model: ProgressionModel, subtype: int | None = None) -> Self:
         years = np.linspace(0, max(model.cohort.follow_up, 1.0), 5)
         years = years if model.capabilities.forecasts else years[:1]
-        visits = model.simulate(_COURSE_SUBJECTS, years).visits
+        share = max(model.subtype_shares[subtype - 1], 0.1) if subtype else 1
+        visits = model.simulate(round(_COURSE_SUBJECTS / share), years).visits
+        visits = visits[visits["true_subtype"] == subtype] if subtype else visits
         true_scores = visits["true_score"].to_numpy()
         low, high = np.quantile(true_scores, [0.005, 0.995])
         usual = model.cohort.usual_scores

@@ -56,9 +56,10 @@ def _summary(model: ProgressionModel) -> list[Block]:
     summary = model.cohort
     validations = [text.labelled(model, each) for each in text.validations_of(model)]
     ages = " Nearly all entered at ages {:g} to {:g}.".format(*summary.entry_ages)
+    followed = f" A tenth were followed for over {summary.follow_up:g} years."
     blocks: list[Block] = [
-        f"{text.origin(model)}{ages * summary.time_is_age} A tenth were followed for over "
-        f"{summary.follow_up:g} years. Do not trust the model for patients unlike them.",
+        f"{text.origin(model)}{ages * summary.time_is_age}{followed * (summary.follow_up > 0)} "
+        "Do not trust the model for patients unlike them.",
         *(Notice(each, "warning") for each in (model.why_not_for_staging, *model.findings) if each),
     ]
     if not model.capabilities.forecasts:

@@ -100,7 +100,8 @@ def on_curves(
     outlook: Outlook, markers: list[int], columns: int = 3, row_height: int = 208
 ) -> Spec:
     """Each marker's curve, with the patient's results at the scores of their visits."""
-    model, score, course = outlook.model, outlook.score, Course.of(outlook.model)
+    model, score, subtype = outlook.model, outlook.score, outlook.subtype
+    course, whose = Course.of(model, subtype), f"subtype {subtype}" if subtype else "the cohort"
     scores = outlook.staged[model.score_column].to_numpy()
     lowest, highest = (outlook.staged[model.score_column + end] for end in list(SUFFIXES)[1:])
     ends = min(course.scores[0], lowest.min()), max(course.scores[-1], highest.max())
@@ -115,12 +116,12 @@ def on_curves(
             panels.append(replace(panel, shapes=[interval]))
             continue
         low, middle, high = course.bands[marker.name]
-        curve = model.typical_values(marker.name, course.scores)
+        curve = model.typical_values(marker.name, course.scores, subtype)
         middle = middle if curve is None else curve
         results = _results(scores[known], values[known], "This patient", "%{y}")
         traces = [
-            band(course.scores, low, high, "90% of the cohort", translucent(FAINT, 0.3)),
-            line(course.scores, middle, "The cohort's curve", color=MUTED, width=2),
+            band(course.scores, low, high, f"90% of {whose}", translucent(FAINT, 0.3)),
+            line(course.scores, middle, f"{whose.capitalize()}'s curve", color=MUTED, width=2),
             results | {"mode": "lines+markers", "line": {"color": INK, "width": 1}},
         ]
         panels.append(

@@ -8,12 +8,11 @@ import numpy as np
 from dps_core.cohort.cohort import Marker
 from dps_core.evaluation.patient.crossing import Crossing
 from dps_core.evaluation.patient.influence import FollowUp
-from dps_core.evaluation.patient.outlook import STEP, Estimate, Outlook
+from dps_core.evaluation.patient.outlook import LIKELY, STEP, Estimate, Outlook
 from dps_core.figures.dps.years import years_in_words
 from dps_core.figures.numbers import interval, number, whole_percent
 from dps_core.model.base import INTERVAL, ProgressionModel
 
-_LIKELY = 0.8
 _LATE = 0.75  # of the cohort's visits
 _TYPICAL_YEARS = "This is not a diagnosis, and this patient's own time may differ."
 NO_FORECASTS = (
@@ -129,8 +128,8 @@ def subtype(outlook: Outlook) -> Statement | None:
     if not (chances := outlook.subtype_chances):
         return None
     described = {at: f" ({text})" for at, text in enumerate(outlook.model.subtype_descriptions)}
-    headline = f"Probably subtype {np.argmax(chances) + 1}"
-    if max(chances) < _LIKELY:  # the orders differ in mid-course, and meet again at its end
+    headline = f"Probably subtype {outlook.subtype}"
+    if not outlook.subtype:  # the orders differ in mid-course, and meet again at its end
         late = (outlook.share_of_cohort_below or 0) > _LATE
         headline = "Cannot be told from these results" if late else "Too early to tell"
     detail = [
@@ -168,7 +167,7 @@ def pace(outlook: Outlook) -> Statement:
     if chance is None or usual is None:
         return Statement("Pace", number(estimate.value, 2), f"{detail} Too few others to compare.")
     headline = "Not clearly faster or slower than others"
-    if max(chance, 1 - chance) >= _LIKELY:
+    if max(chance, 1 - chance) >= LIKELY:
         headline = f"Probably {'faster' if chance > 0.5 else 'slower'} than others"
     detail += f" Chance of being faster than that: {whole_percent(chance)}."
     return Statement("Pace", headline, detail, pace_gauge(estimate, usual[1]))
