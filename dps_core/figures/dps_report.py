@@ -103,7 +103,7 @@ def sections(
         shown.append(section("subtypes", "Subtypes", lambda: subtype_blocks(model, scored)))
     if followed:
         shown.append(section("years", "Years", years))
-    if model.capabilities.events:
+    if model.estimates.design.hazards:
         shown.append(section("events", "Events", lambda: event_blocks(model, scored)))
     return [
         *shown,

@@ -311,6 +311,7 @@ def test_the_risk_of_death_is_told_on_request(page, workspace, check_accessibili
     expect(report).not_to_contain_text("Death")
     page.get_by_role("switch", name="Include the risk of death").check()
     expect(report).to_contain_text("Death")
+    expect(report.locator(".js-plotly-plot", has_text="chance by then")).to_contain_text("Death")
     page.keyboard.press("Escape")
     expect(report).to_have_count(0)
     paste(page, "Age\tMMSE\n60\t29")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dps_core.cohort.cohort import ONSET_COLUMNS
 from dps_core.cohort.diagnoses import AFTER_ONSET
 from dps_core.cohort.names import key
 from dps_core.errors import InputError
@@ -84,6 +85,8 @@ def diagnosis_in_words(model: ProgressionModel, diagnosis: str) -> str:
     """A label that was derived from an age at onset does not say what was diagnosed."""
     study = model.provenance.conventions
     if diagnosis != AFTER_ONSET or not (study and study.onset_age):
+        return diagnosis
+    if study.onset_age in ONSET_COLUMNS:  # a tidy file's, which names no condition
         return diagnosis
     if _DEMENTIA.fullmatch(key(study.onset_age)):
         return f"diagnosed with dementia (“{study.onset_age}” in the cohort)"

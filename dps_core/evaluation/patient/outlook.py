@@ -9,7 +9,7 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.errors import InputError
-from dps_core.evaluation.stages import HORIZONS, latest_diagnoses, project
+from dps_core.evaluation.stages import HORIZONS, Projection, latest_diagnoses, project
 from dps_core.model.base import INTERVAL, SUFFIXES, Paths, ProgressionModel, Visits, quantiles_of
 from dps_core.records import Floats
 
@@ -123,11 +123,11 @@ class Outlook:
         """At each of `years`."""
         return Risks.of(self.paths.risks[self.now :])
 
-    def risks_as_of(self, age: float) -> Risks:
-        """As they were at the visit at `age`, counted from it."""
+    def as_of(self, age: float) -> Projection:
+        """As it was at the visit at `age`, at `years` from it."""
         then = self.patient.where(self.patient.visits["age"] <= age)
         at = pd.DataFrame({"subject": then.visits["subject"].iloc[0], "age": age + self.years})
-        return Risks.of(self.model.paths(then, at, in_study=self.in_study).risks)
+        return project(self.model, then, at, in_study=self.in_study)
 
     @property
     def subtype_chances(self) -> list[float]:

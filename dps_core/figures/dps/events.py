@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort
 from dps_core.cohort.describe import cumulative_incidence
 from dps_core.dps.model import DpsModel
 from dps_core.dps.results.effects import hazard_ratios
@@ -23,7 +24,7 @@ _RATE_STEP = 0.1  # score points a year
 
 
 def event_blocks(model: DpsModel, scored: Scored | None) -> list[Block]:
-    blocks: list[Block] = [_ratio_table(model, event) for event in model.capabilities.events]
+    blocks: list[Block] = [_ratio_table(model, event) for event in model.estimates.design.hazards]
     if scored and model.capabilities.forecasts and not model.why_not_for_staging:
         blocks = [*_incidence_blocks(scored), *blocks]
     return blocks
@@ -49,7 +50,8 @@ def _ratio_table(model: DpsModel, event: str) -> Table:
     caption = (
         "Cause-specific, with the other terms held fixed. A marker is ahead of its curve when it "
         "has moved further than is typical at that score; these ratios are shrunken towards 1. "
-        "They are associations, not causes."
+        "The score at entry has no ratio of its own: it acts through the current score. These are "
+        "associations, not causes."
     )
     columns = ["Term", "Hazard ratio", "90% interval", "p"]
     return Table(f"Hazard of {_words(event)}", pd.DataFrame(rows, columns=columns), caption)
@@ -63,7 +65,9 @@ def incidence_by_stage(scored: Scored) -> tuple[dict[str, pd.DataFrame], pd.Data
     model, cohort = scored.model, scored.model.fitted_cohort(scored.cohort)
     measured = cohort.where(cohort.visits[model.marker_names].notna().any(axis=1))
     firsts = measured.where(~measured.visits["subject"].duplicated())
-    entries, kinds = firsts.visits, list(model.capabilities.events)
+    if not cohort.events:
+        firsts = _until_diagnosis(firsts)
+    entries, kinds = firsts.visits, list(firsts.events)
     scores = model.running_scores(firsts)["score"]
     stages = pd.qcut(scores.rank(method="first"), 3, labels=_STAGES).astype(str)
     observed = cumulative_incidence(
@@ -76,13 +80,25 @@ def incidence_by_stage(scored: Scored) -> tuple[dict[str, pd.DataFrame], pd.Data
     chosen = firsts.where(scores.rank(method="first") % step == step // 2)
     asked = chosen.visits[["subject", "age"]].merge(pd.DataFrame({"years": years}), how="cross")
     asked["age"] += asked["years"]
-    risks = pd.DataFrame(model.paths(chosen, asked).risks.mean(axis=-1), columns=kinds)
+    if cohort.events:
+        chances = model.paths(chosen, asked).risks.mean(axis=-1)
+    else:
+        chances = model.onset_risks(chosen, asked.assign(since=asked["age"] - asked["years"]))
+    risks = pd.DataFrame(chances, columns=kinds)
     stage = asked["subject"].map(dict(zip(entries["subject"], stages, strict=True)))
     return observed, risks.groupby([stage.rename("stage"), asked["years"]]).mean()
 
 
+def _until_diagnosis(firsts: Cohort) -> Cohort:
+    """Those who entered without the diagnosis, with it as their one event."""
+    until, ever = (firsts.visits[name] for name in ONSET_COLUMNS)
+    visits = firsts.visits.assign(exit_age=until, exit=ever.map({1: "diagnosis"}))
+    return replace(firsts, visits=visits, events=("diagnosis",)).where(until > visits["age"])
+
+
 def _incidence_blocks(scored: Scored) -> list[Block]:
-    kinds, (observed, predicted) = scored.model.capabilities.events, incidence_by_stage(scored)
+    observed, predicted = incidence_by_stage(scored)
+    kinds = list(predicted)
     last, rows = predicted.index.get_level_values("years").max(), []
     titles = [_words(kind).capitalize() for kind in kinds]
     figure = panel_figure(titles, "Years since entry", ["Cumulative incidence"] * len(kinds))

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dps_core.evaluation.patient.outlook import Outlook, Risks
+from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.evaluation.stages import HORIZONS
 from dps_core.figures.numbers import whole_percent
 from dps_core.figures.patient.panels import Panel, Spec, band, line, listed, panel_grid
-from dps_core.figures.patient.words import Chance, event_name, in_years, is_death
+from dps_core.figures.patient.words import Chance, event_name, in_years, is_death, proviso
 from dps_core.figures.theme import FAINT, VERMILION, translucent
+from dps_core.records import Floats
 
 _EARLIER_VISITS = 3
 _REACHED = (1, 3, 5)  # years
@@ -73,34 +74,51 @@ class Events:
         )
         return f"The chance of that is {each}."
 
-    def curves(self, columns: int) -> Spec:
+    @property
+    def undiagnosed(self) -> bool:
+        """Whether a diagnosis has a hazard of its own, and may yet come."""
+        outlook = self.outlook
+        known = outlook.model.capabilities.onset and outlook.probabilities is not None
+        return known and outlook.stage < 1
+
+    @property
+    def has_curves(self) -> bool:
+        return bool(self.kinds) or self.undiagnosed
+
+    def curves(self, columns: int, row_height: int = 300) -> Spec:
         """Each risk from the latest visit on, beside what it was at the visits before."""
         outlook, ahead = self.outlook, self.outlook.ages[self.outlook.now :]
         seen = outlook.patient.visits["age"][outlook.used.any(axis=1)]
-        starts = seen[seen < ahead[0]].tail(_EARLIER_VISITS)
-        earlier = {age: outlook.risks_as_of(age) for age in starts}
-        panels = [self._panel(at, name, earlier) for at, name in self.kinds.items()]
-        first = min(earlier, default=ahead[0])
-        return panel_grid(panels, outlook.time_title, (first, ahead[-1]), columns, 300)
-
-    def _panel(self, at: int, name: str, earlier: dict[float, Risks]) -> Panel:
-        outlook, ahead = self.outlook, self.outlook.ages[self.outlook.now :]
-        mean, low, high = (100 * part[:, at] for part in outlook.risks)
-        hover = {
-            "hoverinfo": "all",
-            "customdata": [listed(ends) for ends in np.transpose([low, high])],
-            "hovertemplate": "By %{x:.1f}: %{y:.0f}% "
-            "(%{customdata[0]:.0f} to %{customdata[1]:.0f})<extra></extra>",
-        }
-        traces = [
-            band(ahead, low, high, "90% interval", translucent(VERMILION, 0.16)),
-            *(
-                line(
-                    age + outlook.years, 100 * then.mean[:, at], "At an earlier visit", color=FAINT
-                )
+        earlier = {age: outlook.as_of(age) for age in seen[seen < ahead[0]].tail(_EARLIER_VISITS)}
+        panels = []
+        if self.undiagnosed and outlook.probabilities is not None:
+            before = {
+                age: then.probabilities[:, 1]
                 for age, then in earlier.items()
-            ),
-            line(ahead, mean, "Now", color=VERMILION, width=2.5) | hover,
+                if then.probabilities is not None
+            }
+            title = f"Diagnosed, {proviso(outlook.model)}"
+            panels.append(self._panel(title, before, outlook.probabilities[outlook.now :, 1]))
+        for at, name in self.kinds.items():
+            before = {age: then.paths.risks[:, at].mean(axis=-1) for age, then in earlier.items()}
+            now = (part[:, at] for part in outlook.risks)
+            panels.append(self._panel(name[0].upper() + name[1:], before, *now))
+        first = min(earlier, default=ahead[0])
+        return panel_grid(panels, outlook.time_title, (first, ahead[-1]), columns, row_height)
+
+    def _panel(
+        self, title: str, earlier: dict[float, Floats], mean: Floats, *ends: Floats
+    ) -> Panel:
+        outlook, ahead = self.outlook, self.outlook.ages[self.outlook.now :]
+        traces = [
+            line(age + outlook.years, 100 * then, "At an earlier visit", color=FAINT)
+            for age, then in earlier.items()
         ]
-        title = name[0].upper() + name[1:]
-        return Panel(title, "chance by then (%)", traces, y_range=(0, 100))
+        now, told = line(ahead, 100 * mean, "Now", color=VERMILION, width=2.5), "%{y:.0f}%"
+        if ends:
+            low, high = 100 * np.array(ends)
+            traces.insert(0, band(ahead, low, high, "90% interval", translucent(VERMILION, 0.16)))
+            now["customdata"] = [listed(pair) for pair in np.transpose([low, high])]
+            told += " (%{customdata[0]:.0f} to %{customdata[1]:.0f})"
+        now |= {"hoverinfo": "all", "hovertemplate": f"By %{{x:.1f}}: {told}<extra></extra>"}
+        return Panel(title, "chance by then (%)", [*traces, now], y_range=(0, 100))

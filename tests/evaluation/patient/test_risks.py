@@ -56,7 +56,7 @@ def test_nothing_tells_of_death_until_it_is_asked_for(joint):
 def test_the_risk_follows_each_visit_and_never_the_recorded_exit(joint):
     outlook = Outlook.of(joint, VISITS.assign(exit_age=73.5, exit="death"))
     assert outlook.risks.mean[8, 0] == pytest.approx(forecast(joint, VISITS, 75)["p_death"])
-    before = outlook.risks_as_of(72).mean[8, 0]
+    before = outlook.as_of(72).paths.risks[8, 0].mean()
     assert before == pytest.approx(forecast(joint, VISITS[:1], 74)["p_death"])
     assert before < outlook.risks.mean[8, 0]
     later = pd.concat([VISITS, pd.DataFrame({"subject": ["a"], "age": [75]})])

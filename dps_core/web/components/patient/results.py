@@ -138,11 +138,15 @@ def _values(assessment: Assessment, _page: int, _columns: int = 3) -> View:
 
 
 def _risks(assessment: Assessment, _page: int, columns: int = 3) -> View:
-    if not assessment.events.kinds:
-        return None, [dmc.Text("Switch on “Show the risk of death”, in the summary, to see it.")]
+    if not assessment.events.has_curves:
+        said = "The patient already has the diagnosis."
+        if assessment.outlook.model.capabilities.events:
+            said = "Switch on “Show the risk of death”, in the summary, to see it."
+        return None, [dmc.Text(said)]
     caption = (
-        "Each curve starts at a visit, and uses the results up to it. The interval says how "
-        f"uncertain the chance itself is. {assessment.extrapolation}"
+        "Each curve starts at a visit, and uses the results up to it. "
+        + "The interval says how uncertain the chance itself is. " * bool(assessment.events.kinds)
+        + assessment.extrapolation
     )
     return assessment.events.curves(columns), [note(caption)]
 
@@ -192,7 +196,8 @@ VIEWS: dict[str, Callable[..., View]] = {
 def views_of(model: ProgressionModel) -> list[str]:
     if not model.capabilities.forecasts:
         return ["On the curves", "Markers"]
-    return [name for name in VIEWS if name != "Risks" or model.capabilities.events]
+    able = model.capabilities
+    return [name for name in VIEWS if name != "Risks" or able.events or able.onset]
 
 
 def graph(graph_id: str, height: int = 200) -> dcc.Graph:
@@ -223,6 +228,7 @@ def _report(assessment: Assessment, model_name: str) -> html.Article:
     else:
         figure = charts.on_curves(outlook, drawn, columns=4, row_height=135)
         title, caption = "Stage", _CURVES_CAPTION
+    risks = assessment.events
     visit = f"Latest visit: {assessment.visit_date or 'not dated'}. "
     standing, *others = (html.Div(statement(each)) for each in assessment.statements)
     heading = [
@@ -242,6 +248,7 @@ def _report(assessment: Assessment, model_name: str) -> html.Article:
             ),
             html.Div(chances(assessment)),
             html.Div(events(assessment)),
+            _still(risks.curves(3, 135), _REPORT_WIDTH) if risks.has_curves else None,
             html.Div(others, className="statements tiles"),
             _still(figure, _REPORT_WIDTH),
             html.P(caption),
