@@ -5,6 +5,8 @@ way, which the optimiser must know. A refit would calibrate the shift away, so i
 uncertainty about a calibrated score or curve, and is taken out of the covariance.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
@@ -66,4 +68,16 @@ def joint_directions(layout: Layout, vector: Floats) -> Floats:
         row[:, column.CURVE] = (moved - markers[:, column.CURVE]) / _STEP
     for row, (place, step) in zip(rows[len(moves) :], columns, strict=True):
         row[:, place] = step
-    return np.vstack([directions, np.eye(len(vector) - markers.size, len(vector), markers.size)])
+    others = np.eye(len(vector) - markers.size, len(vector), markers.size)
+    return np.vstack([directions, *_subtype_warps(layout, markers), others])
+
+
+def _subtype_warps(layout: Layout, markers: Floats) -> Iterator[Floats]:
+    """Steps that stretch or bend the score of one subtype alone."""
+    for subtype, shifts in enumerate(markers[:, layout.shifts].T):
+        near = (markers[:, column.INFLECTION] + shifts).clip(-2, 3)
+        for power in 1, 2, 3:
+            rows = layout.split(step := np.zeros(layout.size)).markers
+            rows[:, layout.shifts.start + subtype] = near**power / power
+            rows[:, layout.steepenings.start + subtype] = -(near ** (power - 1))
+            yield step

@@ -14,7 +14,7 @@ from dps_core.dps.likelihood import quadrature
 from dps_core.dps.likelihood.arrays import LANES, Gradient, Scratch
 from dps_core.dps.likelihood.design import Cases, Panel, Subjects
 from dps_core.dps.likelihood.parameters import Layout
-from dps_core.dps.likelihood.quadrature import GAUSS_HERMITE, Integrals
+from dps_core.dps.likelihood.quadrature import GAUSS_HERMITE, WITHOUT_RATE, Integrals
 from dps_core.model.curvature import Curvature
 from dps_core.model.optimiser import Evaluation, Optimum, maximise
 from dps_core.model.threads import map_in_threads
@@ -87,6 +87,7 @@ class MarginalLikelihood:
         layout, count = self.layout, len(self.weights)
         jacobians, shares = jacobians or layout.jacobians(vector), layout.shares(vector)
         subtypes = [layout.natural(vector, subtype) for subtype in range(len(shares))]
+        rule = GAUSS_HERMITE if layout.design.followed else WITHOUT_RATE
         out = BySubject(
             np.empty(count), *(np.empty((count, n)) for n in (layout.size, len(shares), 2))
         )
@@ -99,7 +100,7 @@ class MarginalLikelihood:
                 integrals.append(Integrals.zeros(size))
                 gradient = Gradient.zeros(size, parameters)
                 quadrature.differentiate(
-                    *(self.data, cases, parameters, self.placement[subtype, part], GAUSS_HERMITE),
+                    *(self.data, cases, parameters, self.placement[subtype, part], rule),
                     *(self.node_tolerance, quadrature.LOG_LIKELIHOOD, work),
                     *(np.empty((3, LANES)), integrals[-1], gradient),
                 )
@@ -172,9 +173,9 @@ class MarginalLikelihood:
         return matrix.plus(axes.T @ matrix.times(joint), (1 - _CAUTION) * (true - 1))
 
 
-def mixture(integrals: list[Integrals], shares: Floats) -> tuple[Floats, Floats]:
+def mixture(integrals: list[Integrals], shares: Floats, power: float = 1) -> tuple[Floats, Floats]:
     """The mixture term: each case's log-likelihood, and its chance of each subtype."""
-    joint = np.column_stack([each.log_likelihood for each in integrals]) + np.log(shares)
+    joint = power * np.column_stack([each.log_likelihood for each in integrals]) + np.log(shares)
     values = np.logaddexp.reduce(joint, axis=1)
     return values, np.exp(joint - values[:, None])
 

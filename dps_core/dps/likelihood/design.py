@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort, Covariate
 from dps_core.dps.likelihood.scales import AnyScale, Continuous, Observed, recognise_scale
@@ -186,6 +186,8 @@ class Design(Record):
     onset: bool = False  # whether a diagnosis has a hazard too, which comes after theirs
     baseline_times: tuple[float, ...]  # where a log hazard may bend
     subtypes: int = 1
+    # Of a patient's log-likelihood ratios between subtypes, for the error of the subtypes' curves.
+    subtype_shrinkage: float = Field(default=1.0, gt=0, le=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

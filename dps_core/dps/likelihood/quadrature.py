@@ -47,6 +47,7 @@ def _gauss_hermite(along_eta: int, along_score: int) -> Floats:
 
 
 GAUSS_HERMITE = _gauss_hermite(4, 8)
+WITHOUT_RATE = _gauss_hermite(2, 16)  # with one visit each, η is independent and normal
 
 
 @cache

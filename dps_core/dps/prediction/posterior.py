@@ -61,7 +61,8 @@ class Posterior:
     @cached_property
     def chances(self) -> Floats:
         """(cases, subtypes)"""
-        return mixture(self.integrals, self.layout.shares(self.vector))[1]
+        shares, power = self.layout.shares(self.vector), self.layout.design.subtype_shrinkage
+        return mixture(self.integrals, shares, power)[1]
 
     @cached_property
     def means(self) -> Floats:
