@@ -14,8 +14,7 @@ from scipy.stats import norm, truncnorm
 
 from dps_core import DpsModel, fit_dps, read_cohort
 from dps_core.cohort.cohort import Cohort, Marker
-from dps_core.dps.results.own_age import ages_seen, years_from_entry
-from dps_core.dps.scored import subject_table
+from dps_core.dps.results.own_age import ages_seen, subject_lines, years_from_entry
 
 PAQUID = Path(__file__).parents[2] / "shared" / "data" / "cohorts" / "paquid.csv"
 FOLDS = 5
@@ -103,7 +102,7 @@ def paquid(path: Path) -> None:
 
 def quantiles_of_age(model: DpsModel, cohort: Cohort, facts: pd.DataFrame) -> pd.DataFrame:
     """At `LEVELS`, by each method, knowing only that the diagnosis lies `after` and `by` an age."""
-    lines = subject_table(model, cohort).set_index("subject")
+    lines = subject_lines(model.staging(cohort))
     own, others = facts.loc[lines.index], facts.drop(lines.index)
     followed = ages_seen(model.timeline, cohort).loc[lines.index, "followed"]
     entry, seen = lines[["entry_age"]].to_numpy(), np.c_[followed, own[["after", "by"]]]

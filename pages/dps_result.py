@@ -21,7 +21,7 @@ from dps_core.plugins.dps import PLUGIN
 from dps_core.web.components.downloads import download_button
 from dps_core.web.components.feedback import error_slot, errors_in, info_alert, notify
 from dps_core.web.components.headers import model_header
-from dps_core.web.components.jobs import job_finished, job_panel, start_job
+from dps_core.web.components.jobs import ACTIVE_JOBS, job_finished, job_panel, start_job
 from dps_core.web.components.layout import page, section
 from dps_core.web.components.links import go_to, link_button
 from dps_core.web.components.results import (
@@ -61,7 +61,9 @@ def layout(model_id: str, tab: str = "") -> Any:
             download_button("Scores, CSV", "dps-csv"),
             download_button("Scores, Excel", "dps-excel"),
         ]
-    tabs = section_tabs("dps-tab", model_id, sections(model), tab)
+    tabs = section_tabs(
+        "dps-tab", model_id, sections(model), tab or ("subtypes" if model.subtypes else "")
+    )
     chooser = subject_chooser(model_id) if entry.cohort_id else []
     return page(
         model_header(entry, "Results", actions=downloads),
@@ -93,7 +95,7 @@ def _year_controls(model_id: str, model: DpsModel) -> Any:
         if name != own.reference
     }
     choices |= {f"marker {each.name}": f"A cut point of {each.title}" for each in model.markers}
-    axes = [{"value": "score", "label": "Score"}, {"value": "years", "label": "Years"}]
+    axes = [{"value": "score", "label": "By score"}, {"value": "years", "label": "In years"}]
     kept = remembered(model_id)
     axis = dmc.SegmentedControl(axes, id="dps-axis", value="score", **kept)
     reference = dmc.Select(
@@ -231,11 +233,12 @@ def keep_reference(clicks: int | None, model_id: str, choice: str, value: Any) -
 
 @callback(
     Output("dps-headline", "children"),
-    job_finished("dps-bootstrap"),
+    Input(ACTIVE_JOBS, "data"),
     _MODEL,
     prevent_initial_call=True,
 )
-def renew_headline(_job: Any, model_id: str) -> Any:
+def renew_headline(_jobs: Any, model_id: str) -> Any:
+    """A bootstrap or a validation may have ended."""
     return _headline(load_dps(workspace(), model_id))
 
 
@@ -269,7 +272,12 @@ def show_tab(
     # Without a cohort there is no chooser for the charts to be tied to.
     tied = {"graph_id": partial(chart_id, reference=reference if axis == "years" else None)}
     tied = tied if workspace().models.entry(model_id).cohort_id else {}
-    return show_blocks(chosen.blocks(), **tied), "", tab != "order", tab != "order"
+    return (
+        show_blocks(chosen.blocks(), **tied),
+        "",
+        tab not in ("order", "subtypes"),
+        tab != "order",
+    )
 
 
 @callback(

@@ -73,7 +73,9 @@ def layout(model_id: str, job: str | None = None) -> Any:
     )
 
 
-def _form(model_id: str, columns: list[str], facts: list[str], has_ages: bool, given: dict[str, Any]) -> Any:
+def _form(
+    model_id: str, columns: list[str], facts: list[str], has_ages: bool, given: dict[str, Any]
+) -> Any:
     group, kind = given.get("group"), given.get("kind", "observed")
     levels, against, disabled = _references(model_id, group, kind)
     one: dict[str, Any] = {"allowDeselect": False, "flex": "1 1 11rem"}
@@ -124,9 +126,9 @@ def _results(job: Job) -> list[Any]:
     ]
     return [
         job_panel("groups", _TASK, job_id=job.id, beside_form=True),
-        answer_region("groups-blocks"),
-        html.Div(dmc.Group(buttons, gap="xs"), id="groups-downloads", hidden=True),
+        html.Div(dmc.Group(buttons, gap="xs", justify="end"), id="groups-downloads", hidden=True),
         error_slot("groups-result-error"),
+        answer_region("groups-blocks"),
     ]
 
 

@@ -64,11 +64,13 @@ class GroupComparison:
     def sentences(self) -> list[str]:
         """For a paper."""
         others = ["age at entry" if name == "age" else name for name in self.adjusted_for]
-        adjusted = f", adjusted for {', '.join(others)}" if others else ""
+        adjusted = f", adjusted for {' and '.join(others)}" if others else ""
         told = []
         for contrast, rows in self.table.groupby("contrast", sort=False):
             found = "; ".join(self._phrase(**row) for row in rows.iloc[:, 1:].to_dict("records"))
             told.append(f"For {contrast}, among {self.subjects:,} subjects{adjusted}: {found}.")
+        if (self.table["p"] >= 0.05).all():
+            told.append("No difference is clear: every interval includes zero.")
         return told if self.kind == "randomised" else [*told, NOT_AN_EFFECT]
 
     def _phrase(self, measure: str, estimate: float, low: float, high: float, p: float) -> str:
@@ -321,12 +323,17 @@ def _courses(
     starts = pd.Series(scores, own.visits["subject"].unique()).reindex(problem.panel.ids)
     unit = starts.std(ddof=0) / fitted.subjects.moments[:, 0].std()
     reference = np.zeros_like(effects.rate)
-    gaps = unit * (np.vstack([reference, effects.gap]) - exposure.values.mean(axis=0) @ effects.gap)
+    gaps, speeds = (np.vstack([reference, each]) for each in (effects.gap, effects.log_speed))
+    shares = np.append(0, exposure.values.mean(axis=0))
+    # The errors are those of a group's difference from the whole cohort, which the scale's own
+    # error leaves alone. Two groups' bands then part about where their difference is clear.
+    gaps = unit * (gaps - shares @ gaps)
     gaps[:, 0] += starts.mean()
+    rates = np.column_stack([np.ones(len(speeds)), (speeds - shares @ speeds)[:, 1:]])
+    rates *= unit * effects.rate[0] * np.exp(speeds[:, :1])
     years, tables = np.linspace(0, model.cohort.follow_up, 25), []
-    for name, gap, speed in zip(exposure.names, gaps, [reference, *effects.log_speed], strict=True):
-        rate = unit * np.exp(speed[0]) * (effects.rate + effects.rate[0] * np.append(0, speed[1:]))
-        line = np.column_stack([gap + np.outer(years, rate), np.full(len(years), starts.sem())])
-        ends = zip(("score", "low", "high"), _interval(line, effects.freedom.min()), strict=True)
-        tables.append(pd.DataFrame({"group": name, "years": years, **dict(ends)}))
+    for name, gap, rate in zip(exposure.names, gaps, rates, strict=True):
+        ends = _interval(gap + np.outer(years, rate), effects.freedom.min())
+        columns = dict(zip(("score", "low", "high"), ends, strict=True))
+        tables.append(pd.DataFrame({"group": name, "years": years, **columns}))
     return pd.concat(tables, ignore_index=True)

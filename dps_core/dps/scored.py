@@ -17,7 +17,7 @@ from dps_core.dps.likelihood.design import TIMED
 from dps_core.dps.model import DpsModel
 from dps_core.dps.results.explained import explained_variance
 from dps_core.dps.results.identifiability import with_at_least
-from dps_core.dps.results.own_age import own_ages
+from dps_core.dps.results.own_age import own_ages, subject_lines
 from dps_core.dps.results.timeline import Timeline
 from dps_core.errors import require_type
 from dps_core.model.base import SUFFIXES, as_cohort
@@ -69,21 +69,8 @@ def _subject_lines(model: DpsModel, cohort: Cohort) -> pd.DataFrame:
         table = firsts[["subject", "age"]].rename(columns={"age": "entry_age"})
         return table.assign(**columns, prior_share=0.0)
     staging = model.staging(cohort)
-    posterior, units = staging.posterior, np.array([model.calibration.unit, staging.rate_unit])
-    covariances = posterior.covariances / np.outer(units, units)
-    table = pd.DataFrame(
-        {
-            "subject": staging.panel.ids,
-            "entry_age": staging.panel.entry_age,
-            "start": model.calibration.scores(posterior.means[:, 0]),
-            "rate": posterior.means[:, 1] / staging.rate_unit,
-            "start_sd": covariances[:, 0, 0] ** 0.5,
-            "rate_sd": covariances[:, 1, 1] ** 0.5,
-            "covariance": covariances[:, 0, 1],
-            "prior_share": posterior.prior_shares,
-            "unplaced": False,
-        }
-    )
+    posterior, table = staging.posterior, subject_lines(staging).reset_index()
+    table = table.assign(prior_share=posterior.prior_shares, unplaced=False)
     chances = posterior.chances.T[: len(model.subtypes)]
     return table.assign(**{f"p_subtype_{g + 1}": each for g, each in enumerate(chances)})
 
@@ -205,8 +192,8 @@ class Scored:
             timeline = Timeline.of(model, reference) if reference else model.timeline
             table = table.assign(**timeline.columns(table))
             chosen = self.cohort.where(self.cohort.visits["subject"].isin(own["subject"]))
-            ages = own_ages(timeline, self.subjects.loc[own.index.unique()], chosen)
-            table = table.join(ages.loc[own.index].reset_index(drop=True))
+            lines = self.subjects.loc[own.index.unique()].set_index("subject")
+            table = table.join(own_ages(timeline, lines, chosen), on="subject")
             table["rate_share_from_population"] = own["prior_share"].to_numpy()
         return table.assign(note=own["note"].to_numpy())
 

@@ -124,7 +124,7 @@ def test_an_imported_model_and_a_comparison(page, workspace, cohort, model, chec
     expect(page.locator("#subject-chosen")).to_contain_text(score)
 
     expect(page.locator("#dps-headline")).to_contain_text("This rests on 120 subjects")
-    page.locator("#dps-axis").get_by_text("Years").click()
+    page.locator("#dps-axis").get_by_text("In years").click()
     in_years = card(page, "How the markers change, in years")
     expect(in_years).to_contain_text("Years from the diagnosis of AD")
     page.get_by_label("Years count from").first.click()

@@ -7,9 +7,8 @@ import pytest
 
 from benchmarks.dps_years import on_a_timeline
 from dps_core import InputError, Scored, fit_dps
-from dps_core.dps.results.own_age import own_ages
+from dps_core.dps.results.own_age import own_ages, subject_lines
 from dps_core.dps.results.timeline import Timeline
-from dps_core.dps.scored import subject_table
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +48,8 @@ def test_an_age_at_diagnosis_agrees_with_the_recorded_diagnoses(course):
 def test_an_age_at_diagnosis_allows_for_the_subjects_own_threshold(course):
     model, cohort, _ = course
     visits = cohort.visits
-    unlabelled = replace(cohort, visits=visits.assign(diagnosis=visits["diagnosis"].mask(visits.index >= 0)))
-    ages = own_ages(model.timeline, subject_table(model, cohort), unlabelled)
+    unlabelled = replace(cohort, visits=visits.drop(columns="diagnosis"), diagnoses=())
+    ages = own_ages(model.timeline, subject_lines(model.staging(cohort)), unlabelled)
     low, high = (ages[f"age_at_reference_{end}"].to_numpy().repeat(5) for end in ("low", "high"))
     diagnosed = visits["diagnosis"] == "AD"
     assert ((visits["age"] < low) & diagnosed).sum() <= 0.02 * diagnosed.sum()

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
 
-from dps_core.cohort.cohort import Cohort
+from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort
 from dps_core.dps.prediction.posterior import weighted_quantiles
+from dps_core.dps.prediction.staging import Staging
 from dps_core.dps.results.effects import lowest_rate
 from dps_core.dps.results.timeline import LONGEST, Timeline
 from dps_core.model.base import INTERVAL, SUFFIXES
@@ -29,18 +30,34 @@ _SUBJECTS_A_BATCH = 2000
 _SLOWEST = 1e-6  # score points a year, for a course that does not rise
 
 
+def subject_lines(staging: Staging) -> pd.DataFrame:
+    """By subject, the posterior of their line: score = start + rate · (age - entry_age)."""
+    posterior, units = staging.posterior, np.array([staging.calibration.unit, staging.rate_unit])
+    covariances = posterior.covariances / np.outer(units, units)
+    columns = {
+        "entry_age": staging.panel.entry_age,
+        "start": staging.calibration.scores(posterior.means[:, 0]),
+        "rate": posterior.means[:, 1] / staging.rate_unit,
+        "start_sd": covariances[:, 0, 0] ** 0.5,
+        "rate_sd": covariances[:, 1, 1] ** 0.5,
+        "covariance": covariances[:, 0, 1],
+    }
+    return pd.DataFrame(columns, staging.panel.ids.rename("subject"))
+
+
 def own_ages(timeline: Timeline, subjects: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    """For rows of `subject_table`: the median age and its 90% interval, if they live so long.
+    """For `subject_lines`: the median age and its 90% interval, if they live so long.
 
     Each is NaN if it is over `LONGEST` years from entry, projected past `OLDEST`, or never comes.
     If the cohort has no ages, they are years since entry.
     """
     is_age, entry = timeline.model.cohort.time_is_age, subjects[["entry_age"]].to_numpy(float)
-    seen = ages_seen(timeline, cohort).reindex(subjects["subject"]).to_numpy(float)
+    seen = ages_seen(timeline, cohort).reindex(subjects.index).to_numpy(float)
     ages = entry + years_from_entry(timeline, subjects, seen - entry, np.array([0.5, *INTERVAL]))
     known = np.abs(ages - entry) <= LONGEST
     if is_age:
-        known &= (ages > 0) & (ages <= np.fmax(OLDEST, seen[:, :1]))
+        known &= (ages > 0) & (ages <= np.fmax.reduce(seen, axis=1, keepdims=True, initial=OLDEST))
+    known &= np.isfinite(seen[:, :1])  # or else no marker was measured
     known[subjects["start_sd"].isna(), 1:] = False
     names = [f"{'age' if is_age else 'time'}_at_reference{end}" for end in SUFFIXES]
     return pd.DataFrame(np.where(known, ages, np.nan), subjects.index, names)
@@ -76,15 +93,16 @@ def ages_seen(timeline: Timeline, cohort: Cohort) -> pd.DataFrame:
     """By subject, the ages of the last value, and of the visits on either side of the diagnosis."""
     visits, reference = cohort.visits, timeline.reference
     stages, stage = np.full(len(visits), -1), 0
-    if reference in cohort.diagnoses:
-        stages, stage = stages_of(visits, cohort.diagnoses), cohort.diagnoses.index(reference)
+    if by_diagnosis := reference in (diagnoses := timeline.model.cohort.diagnoses):
+        stages, stage = stages_of(visits, diagnoses), diagnoses.index(reference)
     age, subject = visits["age"], visits["subject"]
     with_it = age.where(stages >= stage).groupby(subject).transform("min")
-    columns = {
-        "followed": age.where(visits[timeline.model.marker_names].notna().any(axis=1)),
-        "without": age.where((stages >= 0) & ~(age >= with_it)),
-        "with": with_it,
-    }
+    without = age.where((stages >= 0) & ~(age >= with_it))
+    if by_diagnosis and cohort.onsets:
+        until, ever = (visits[name] for name in ONSET_COLUMNS)
+        without, with_it = until.fillna(without), until.where(ever == 1, with_it)
+    followed = age.where(visits[timeline.model.marker_names].notna().any(axis=1))
+    columns = {"followed": followed, "without": without, "with": with_it}
     return pd.DataFrame(columns).groupby(subject).max()
 
 

@@ -53,9 +53,11 @@ def group_exports(found: GroupComparison) -> dict[str, pd.DataFrame]:
 
 
 def group_blocks(model: DpsModel, found: GroupComparison) -> list[Block]:
-    said: list[Block] = [
-        Notice(each, "warning") if each == NOT_AN_EFFECT else each for each in found.sentences()
-    ]
+    said: list[Block] = [" ".join(each for each in found.sentences() if each != NOT_AN_EFFECT)]
+    if found.kind != "randomised":
+        said.append(Notice(NOT_AN_EFFECT, "warning"))
+    if events := model.capabilities.events:
+        said.append(Notice(f"This compares the markers, not the risk of {' or '.join(events)}."))
     forest, courses = _forest(found), _courses(model, found)
     shown: list[Block] = [forest, group_table(found), courses, _markers(model, found)]
     if found.kind != "randomised":  # a figure may be downloaded alone
@@ -162,9 +164,9 @@ def _courses(model: DpsModel, found: GroupComparison) -> Chart:
             look = {"mode": "lines", "line": style, "name": plain(name), "showlegend": index == 0}
             figure.add_traces([band, go.Scatter(x=years, y=middle, **look, **shared)])
     caption = (
-        "The score of a subject who progresses at their group's mean rate, with its 95% band, and "
-        f"each marker's typical value at those scores. {_HOW_COURSES_START[found.kind]} Bands can "
-        "overlap where the difference is clear: judge that by the table."
+        "The score of a subject who progresses at their group's mean rate, and each marker's "
+        f"typical value at that score. {_HOW_COURSES_START[found.kind]} A band is the 95% interval "
+        "of a group's difference from the whole cohort, so a small group has a wide one."
     )
     return Chart("groups-courses", "The course of each group", figure, caption)
 

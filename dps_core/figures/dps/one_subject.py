@@ -16,7 +16,7 @@ from dps_core.figures.theme import new_figure, plain
 _FACTS = [
     ("First score", "score", 1),
     ("Rate a year", "rate", 2),
-    ("Estimated age at {}", "age_at_reference", 0),
+    ("Age at {}", "age_at_reference", 0),
 ]
 
 
@@ -54,7 +54,7 @@ def subject_facts(scored: Scored, row: int) -> dict[str, str]:
             limits = interval(low, high, decimals)
             if pd.notna(low) and pd.isna(high):
                 limits = f"{number(low, decimals)} or later"
-            if limits != MISSING:
+            if limits != MISSING and low != high:  # they are equal for a recorded onset
                 label, value = f"{label} (90% interval)", f"{value} ({limits})"
             facts[label] = value
     return facts

@@ -122,7 +122,7 @@ def _limits(low: float, high: float, decimals: int) -> str:
 
 def _bootstrap_notice(model: DpsModel) -> Notice:
     if model.bootstrap is None:
-        return Notice("This model has no bootstrap yet, so its order has no intervals.")
+        return Notice("This model has no bootstrap yet, which tells how sure the order is.")
     kept, failed = len(replicates_of(model)), model.bootstrap.failed
     if not kept:
         text = f"All {failed} bootstrap replicates failed, so the order has no intervals."
@@ -181,7 +181,8 @@ def _forest(axis: Axis, ordering: Ordering, table: pd.DataFrame) -> tuple[go.Fig
         yaxis2=shared | beside | {"ticktext": texts},
     )
     figure.update_layout(yaxis2={"ticklen": 10, "tickcolor": "white", "showgrid": False})
-    reached = np.append(drawn, [low, high])
+    # A course has a long flat start, which would squeeze the years of change into a corner.
+    reached = np.append(drawn, [-1, 1] if axis.timeline else [low, high])
     left, right = np.nanmin(reached), np.nanmax(reached)
     pad = 0.03 * (right - left)
     figure.update_xaxes(range=[left - pad, right + pad], showgrid=True)

@@ -99,7 +99,7 @@ def _pace(model: DpsModel, ordering: Ordering) -> str:
 def _trust(model: DpsModel, ordering: Ordering) -> str:
     parts, clear = [], [] if model.subtypes else _clear(ordering)
     if len(clear) > 1 and len(ordering.replicates) < MIN_REPLICATES:
-        parts.append("the order has not been bootstrapped")
+        parts.append("the order is not yet bootstrapped")
     elif len(clear) > 1:
         pairs = ordering.probabilities().loc[clear, clear].to_numpy()
         sure, count = int((pairs >= _SURE).sum()), len(clear) * (len(clear) - 1) // 2
@@ -191,20 +191,24 @@ def _marginal(model: DpsModel) -> Iterator[str]:
         f"{' in which rate depends on start' * followed}."
     )
     if columns := covariate_effects(model)["column"].unique().tolist():
-        terms = _listed([(_ADJUSTMENTS | labels)[column] for column in columns])
-        yield f"The {latents} also depended on {terms}."
+        named = _listed([(_ADJUSTMENTS | labels)[column] for column in columns])
+        yield f"The {latents} also depended on {named}."
     own = "a random intercept, a random slope and an autocorrelated drift"
+    if followed:
+        yield f"Each subject had {own} in each marker."
+    free = {name for names in model.estimates.estimated.values() for name in names}
+    terms = {"loading": "one residual factor", "occasion": "one error at each visit"}
+    if shared := [words for name, words in terms.items() if name in free]:
+        yield f"Markers shared {_listed(shared)}."
     yield (
-        f"{f'Each subject had {own} in each marker, and markers' if followed else 'Markers'} "
-        f"shared one residual factor{', and one error at each visit' * followed}. Both sides of "
-        "each curve were transformed to even out the "
-        "noise, which could have heavy tails, and values at a floor or ceiling were censored."
+        "Both sides of each curve were transformed to even out the noise, which could have heavy "
+        "tails, and values at a floor or ceiling were censored."
     )
     if kinds := adjustments(model)["for"].unique().tolist():
         columns = {feature.name: feature.column for feature in model.estimates.design.features}
-        named = dict.fromkeys((labels | _ADJUSTMENTS)[columns.get(kind, kind)] for kind in kinds)
-        yield f"Each marker was adjusted, with shrinkage towards zero, for {_listed([*named])}."
-    if events := model.capabilities.events:
+        each = dict.fromkeys((labels | _ADJUSTMENTS)[columns.get(kind, kind)] for kind in kinds)
+        yield f"Each marker was adjusted, with shrinkage towards zero, for {_listed([*each])}."
+    if events := model.estimates.design.hazards:
         yield (
             f"The cause-specific hazard of {_listed(events)} was modelled jointly, on the current "
             "score, the rate, the covariates and each marker's own level."
@@ -212,6 +216,6 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     if model.subtypes:
         yield (
             f"Subjects were a mixture of {len(model.subtypes)} subtypes, each with its own "
-            "inflection points."
+            "inflection point and (shrunken) steepness for each marker."
         )
     yield "Subjects' scores are posterior means, and so are shrunken towards the population."
