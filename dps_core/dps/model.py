@@ -206,6 +206,9 @@ class DpsModel(ProgressionModel):
             at = pd.DataFrame({"subject": pairs["visit"].fillna(-1), "age": pairs["age"]})
         return self.staging(self._as_modelled(cohort)).paths(at, self.marker_names)
 
+    def quick_paths(self, cohort: Cohort, at: pd.DataFrame, *, markers: bool = True) -> Paths:
+        return self.staging(cohort).quick_paths(at, self.marker_names if markers else [])
+
     def onset_risks(self, cohort: Cohort, at: pd.DataFrame) -> Floats:
         return self.staging(cohort).onset_risks(at)
 

@@ -1,5 +1,7 @@
 """The probability of each diagnosis, from draws of a patient's course."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +37,25 @@ def project(
     model: ProgressionModel, cohort: Cohort, at: pd.DataFrame, *, in_study: bool
 ) -> Projection:
     """Draws at the rows of `at`, and each diagnosis's probability there."""
+    return _project(model, cohort, at, partial(model.paths, cohort, in_study=in_study))
+
+
+def project_quickly(
+    model: ProgressionModel, cohort: Cohort, at: pd.DataFrame, *, markers: bool
+) -> Projection:
+    """The same, from the model's `quick_paths`."""
+    return _project(model, cohort, at, partial(model.quick_paths, cohort, markers=markers))
+
+
+def _project(
+    model: ProgressionModel,
+    cohort: Cohort,
+    at: pd.DataFrame,
+    paths_at: Callable[[pd.DataFrame], Paths],
+) -> Projection:
     summary, count = model.cohort, len(at)
     if (link := summary.diagnosis_link) is None:
-        return Projection(model.paths(cohort, at, in_study=in_study), None, None)
+        return Projection(paths_at(at), None, None)
     latest = latest_diagnoses(cohort)
     whose = latest.index.get_indexer(at["subject"])
     stages = latest["stage"].to_numpy()[whose]
@@ -50,7 +68,12 @@ def project(
     anchors = latest.reset_index()
     at_gap = anchors.iloc[early].assign(age=lambda each: each["age"] + link.shortest_gap)
     rows = pd.concat([at, anchors, at_gap], ignore_index=True)[["subject", "age"]]
-    paths = model.paths(cohort, rows, in_study=in_study)
+    # An anchor that was also asked for is drawn once.
+    first = rows.index.to_series().groupby([rows["subject"], rows["age"]], dropna=False)
+    same = np.append(np.arange(count), first.transform("first")[count:])
+    kept, drawn_at = np.unique(same, return_inverse=True)
+    rows = rows.iloc[kept].reset_index(drop=True)
+    paths = paths_at(rows)
     visit = pd.MultiIndex.from_frame(cohort.visits[["subject", "age"]]).get_indexer(
         pd.MultiIndex.from_frame(rows)
     )
@@ -61,7 +84,9 @@ def project(
         readings = np.where(np.isnan(results), drawn, results)
     later = np.arange(count)
     later[soon] = count + len(anchors) + early_row
-    chances = diagnosis_probabilities(link, stages, readings[count + whose], readings[later], years)
+    chances = diagnosis_probabilities(
+        link, stages, readings[drawn_at[count + whose]], readings[drawn_at[later]], years
+    )
     if model.capabilities.onset:
         asked = at.assign(since=latest["age"].to_numpy()[whose])[ahead]
         chances[ahead] += np.outer(chances[ahead, 0] * model.onset_risks(cohort, asked), [-1, 1])

@@ -1,10 +1,12 @@
 """Test a model on subjects that it has not seen: by cross-validation, or on another cohort."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.tables.sources import Source
@@ -14,12 +16,15 @@ from dps_core.evaluation.held_out.external import external_cohort
 from dps_core.model.base import ProgressionModel, as_cohort, whole_number
 from dps_core.model.evidence import Evidence, Validation
 from dps_core.model.provenance import data_hash
+from dps_core.model.threads import map_in_threads
 from dps_core.progress import Progress, silent
 from dps_core.registry import DEFAULT_KIND, plugin_named
 
 FOLDS = 5
 MAX_TESTED = 5000
 """More subjects would take longer and not change the results. All are still used in the fits."""
+
+_MOST_CELLS_SIDE_BY_SIDE = 3_000_000
 
 NO_FORECASTS = (
     "Validation does not apply to this model. It compares forecasts with later visits, and this "
@@ -69,8 +74,8 @@ def cross_validate(
 ) -> Validation:
     """Repeat the whole fit of `model` without each fold of subjects, and test it on that fold."""
     require_forecasts(model)
-    plugin = plugin_named(model.kind)
-    return _validate(cohort, model, lambda rest: plugin.refit(model, rest), folds, seed, progress)
+    refit = partial(plugin_named(model.kind).refit, model)
+    return _validate(cohort, model, refit, folds, seed, progress)
 
 
 def with_validation(model: ProgressionModel, validation: Validation) -> ProgressionModel:
@@ -100,43 +105,48 @@ def assign_folds(subjects: pd.Series, folds: int, seed: int) -> tuple[pd.Series,
     return rank % folds, rank < MAX_TESTED
 
 
+class Fold(NamedTuple):
+    predictions: forecasts.Predictions
+    conversions: list[pd.DataFrame]
+    risks: list[pd.DataFrame]
+
+
 class HeldOut:
-    """The predictions of all folds, gathered and then scored together."""
+    """Predictions are made fold by fold, and then scored together."""
 
     def __init__(self, whole: Cohort, usable: Cohort) -> None:
         """`usable` is `whole` as the model under test reads it."""
         self._whole, self._usable = whole, usable
         self._conversions = conversions.Conversions(usable, whole)
         self._landmarks = events.Landmarks.of(whole)
-        self._predictions = forecasts.Predictions([], [])
-        self._converted: list[pd.DataFrame] = []
-        self._risks: list[pd.DataFrame] = []
 
-    def add(self, model: ProgressionModel, training: Cohort, test: Cohort) -> None:
+    def predict(self, model: ProgressionModel, training: Cohort, test: Cohort) -> Fold:
         # Each fold's model reads for itself, since a search may have chosen other covariates.
         training, test = (model.read(events.unaware(each)).cohort for each in (training, test))
-        forecasts.predict(model, training, test, self._predictions)
-        self._converted.extend(self._conversions.predict(model, training, test))
-        if self._landmarks:
-            self._risks.extend(self._landmarks.predict(model, training, test))
+        return Fold(
+            forecasts.predict(model, training, test),
+            list(self._conversions.predict(model, training, test)),
+            list(self._landmarks.predict(model, training, test)) if self._landmarks else [],
+        )
 
-    def scored(self, seed: int) -> dict[str, Any]:
+    def scored(self, folds: list[Fold], seed: int) -> dict[str, Any]:
         """The measured fields of a `Validation`."""
-        made, groups = self._predictions, forecasts.subject_groups(self._whole)
-        values = pd.concat(made.forecasts) if made.forecasts else None
+        groups = forecasts.subject_groups(self._whole)
+        made = [table for fold in folds for table in fold.predictions.forecasts]
+        values = pd.concat(made) if made else None
         if values is None or not (errors := forecasts.forecast_errors(values, groups)):
             raise InputError(
                 f"Validation needs at least {forecasts.FEWEST_SUBJECTS} subjects with a marker "
                 "measured at two or more visits."
             )
         fields: dict[str, Any] = {"errors": errors, "diagnoses": [], "conversions": []}
-        if made.diagnoses:
-            rows, names = pd.concat(made.diagnoses), self._usable.diagnoses
+        if diagnoses := [table for fold in folds for table in fold.predictions.diagnoses]:
+            rows, names = pd.concat(diagnoses), self._usable.diagnoses
             fields["diagnoses"] = forecasts.diagnosis_accuracies(rows, groups, names)
-        if self._converted:
-            fields["conversions"] = self._conversions.accuracies(pd.concat(self._converted), seed)
-        if self._landmarks and self._risks:
-            fields["events"] = self._landmarks.accuracies(pd.concat(self._risks), seed)
+        if converted := [table for fold in folds for table in fold.conversions]:
+            fields["conversions"] = self._conversions.accuracies(pd.concat(converted), seed)
+        if self._landmarks and (risks := [table for fold in folds for table in fold.risks]):
+            fields["events"] = self._landmarks.accuracies(pd.concat(risks), seed)
         return fields | {"subjects": values["subject"].nunique()}
 
 
@@ -155,22 +165,32 @@ def _validate(
     usable = forecasts.within_scope(model, patients)
     subjects = cohort.visits["subject"]
     fold_of, tested = assign_folds(subjects, folds, seed)
-    in_scope = subjects.isin(usable.visits["subject"])
-    held_out, failures = HeldOut(cohort, usable), []
-    for fold in range(folds):
-        progress(fold / folds, f"Testing fold {fold + 1} of {folds}")
+    in_scope = pd.Series(forecasts.among(subjects, usable))
+    held_out = HeldOut(cohort, usable)
+
+    def test_fold(fold: int) -> Fold | str | None:
+        """Its predictions, or why its fit failed."""
         test = in_scope & tested & (fold_of == fold)
         try:
             trained = fit(cohort.where(fold_of != fold)) if fit else model
             require_forecasts(trained)
         except InputError as error:
-            failures.append(
+            return (
                 f"Fold {fold + 1} is left out, with its {subjects[test].nunique():,} subjects, "
                 f"because the fit without them failed: {error}"
             )
-            continue
-        if test.any():
-            held_out.add(trained, cohort.where(in_scope & (fold_of != fold)), cohort.where(test))
+        training = cohort.where(in_scope & (fold_of != fold))
+        return held_out.predict(trained, training, cohort.where(test)) if test.any() else None
+
+    found: list[Fold | str | None] = []
+    progress(0, f"Testing {folds} folds")
+    # A large fit takes all the cores by itself, and several would take too much memory.
+    in_turn = cohort.visits.size > _MOST_CELLS_SIDE_BY_SIDE
+    with threadpool_limits(1):
+        for outcome in (map if in_turn else map_in_threads)(test_fold, range(folds)):
+            found.append(outcome)
+            progress(len(found) / folds, f"Tested {len(found)} of {folds} folds")
+    failures = [each for each in found if isinstance(each, str)]
     if len(failures) > folds / 2:
         raise InputError(f"The fit failed in {len(failures)} of {folds} folds. {failures[0]}")
     left_out = subjects[~in_scope].nunique()
@@ -186,5 +206,5 @@ def _validate(
         seed=seed,
         failed_folds=failures,
         notes=[*patients.notes, *(note for note, applies in notes.items() if applies)],
-        **held_out.scored(seed),
+        **held_out.scored([each for each in found if isinstance(each, Fold)], seed),
     )

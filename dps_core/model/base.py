@@ -273,7 +273,7 @@ class ProgressionModel(Record, ABC):
         for cohort, rows in patients.batches(times):
             progress(done / len(times), "Forecasting")
             done += len(rows)
-            values[rows] = self._forecast_values(self.paths(cohort, times.iloc[rows]))
+            values[rows] = self._forecast_values(self.quick_paths(cohort, times.iloc[rows]))
         table = pd.concat([times, pd.DataFrame(values, columns=columns)], axis=1)
         return table.assign(reason=patients.reasons(times["subject"]))
 
@@ -306,6 +306,14 @@ class ProgressionModel(Record, ABC):
         A model with a fast and a slow class adds `p_fast`, from what is known at entry.
         """
         return pd.DataFrame({"score": self.score_visits(cohort)[f"{self.score_column}_at_visit"]})
+
+    def quick_paths(self, cohort: Cohort, at: pd.DataFrame, *, markers: bool = True) -> Paths:
+        """`paths` in a study, less what forecasts and validation do not read.
+
+        A model with rates may leave `pace` and `expected` empty, and give each row of `measured`
+        in any order; without `markers`, that may be empty too. Not so a `diagnosis_marker`.
+        """
+        return self.paths(cohort, at)
 
     def onset_risks(self, cohort: Cohort, at: pd.DataFrame) -> Floats:
         """For each row of `at`, the chance of a diagnosis between the ages `since` and `age`.

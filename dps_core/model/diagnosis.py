@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from numpy.typing import ArrayLike
 from pydantic import PositiveFloat, model_validator
 
 from dps_core.records import Floats, Ints, Record
@@ -92,7 +93,7 @@ class DiagnosisLink(Record):
             for stage in range(count):
                 rows = stages[first] == stage
                 start, end = scores[first[rows]], scores[second[rows]]
-                agreeing = shares * (_shares(_now_design(start) @ now.T)[..., stage] + LEAST_CHANCE)
+                agreeing = shares * (_shares(_now_design(start), now)[..., stage] + LEAST_CHANCE)
                 pairs = Cases(
                     _later_design(start, end, years[rows, None]),
                     agreeing / agreeing.sum(axis=1, keepdims=True),
@@ -107,20 +108,20 @@ class DiagnosisLink(Record):
 
     def at_visit(self, scores: Floats) -> Floats:
         """Each diagnosis's probability at true `scores`, on a new last axis."""
-        return _shares(_now_design(self._standard(scores)) @ np.transpose(self.now))
+        return _shares(_now_design(self._standard(scores)), self.now)
 
     def after(self, stage: int, scores: Floats, later_scores: Floats, years: Floats) -> Floats:
         """The same, `years` after a visit that had the diagnosis `stage` and `scores`."""
         gap = np.clip(years, self.shortest_gap, self.longest_gap)
         design = _later_design(self._standard(scores), self._standard(later_scores), gap)
-        return _shares(design @ np.transpose(self.later[stage]))
+        return _shares(design, self.later[stage])
 
     def _standard(self, scores: Floats) -> Floats:
         return np.interp(scores, *np.transpose(self.scale))
 
 
 def logistic(log_odds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+    return 1 / (1 + np.exp(np.minimum(-log_odds, 700)))  # SciPy's expit has no SIMD
 
 
 class Cases(NamedTuple):
@@ -169,16 +170,27 @@ def _normal_scale(results: Floats) -> Floats:
 
 
 def _now_design(scores: Floats) -> Floats:
-    return np.stack([np.ones_like(scores), scores], axis=-1)
+    return _design(1.0, scores)
 
 
 def _later_design(scores: Floats, later: Floats, years: Floats) -> Floats:
-    return np.stack(np.broadcast_arrays(1.0, later, later - scores, np.log(years)), axis=-1)
+    return _design(1.0, later, later - scores, np.log(years))
 
 
-def _shares(log_odds: Floats) -> Floats:
-    past = np.minimum.accumulate(logistic(log_odds), axis=-1)
-    return -np.diff(past, axis=-1, prepend=1.0, append=0.0)
+def _design(*terms: Floats | float) -> Floats:
+    """On the last axis, but first in memory: NumPy is slow along so short an axis."""
+    return np.moveaxis(np.stack(np.broadcast_arrays(*terms)), 0, -1)
+
+
+def _shares(design: Floats, boundaries: ArrayLike) -> Floats:
+    """Of each diagnosis, on the last axis. `boundaries` has the terms of each one's log odds."""
+    log_odds = np.tensordot(boundaries, np.moveaxis(design, -1, 0), 1)
+    shares = np.empty((len(log_odds) + 1, *log_odds.shape[1:]))
+    shares[0], shares[1:] = 1.0, logistic(log_odds)
+    for k in range(len(log_odds)):
+        shares[k + 1] = np.minimum(shares[k], shares[k + 1])
+        shares[k] -= shares[k + 1]
+    return np.moveaxis(shares, 0, -1)
 
 
 def _fit_moves(pairs: Cases, reached: Ints, stage: int, now: Floats) -> list:

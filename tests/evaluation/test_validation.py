@@ -9,7 +9,7 @@ from dps_core.cohort.cohort import Cohort, Marker
 from dps_core.errors import InputError
 from dps_core.evaluation import validation
 from dps_core.evaluation.held_out.conversions import outcomes
-from dps_core.evaluation.held_out.forecasts import Predictions, predict
+from dps_core.evaluation.held_out.forecasts import predict
 from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.figures.card import text
 from dps_core.figures.card.contents import card_sections, forecast_table
@@ -17,6 +17,7 @@ from dps_core.figures.patient import charts
 from dps_core.figures.patient.assessment import Assessment
 from dps_core.model.base import Capabilities
 from dps_core.model.evidence import Evidence
+from dps_core.model.threads import at_most_threads
 from dps_core.registry import Plugin
 
 
@@ -41,7 +42,7 @@ def test_cross_validation_of_a_true_model(crossed):
     assert "left out: 20" in crossed.notes[-1]
     assert error.model < error.mixed_model < error.last_value
     assert error.gain[0] < error.last_value - error.model < error.gain[1]
-    assert 0.87 < error.coverage_90 < 0.98
+    assert 0.88 < error.coverage_90 < 0.98
     assert {each.by for each in crossed.errors} == {"all", "horizon", "visits", "sex", "age"}
     for by in ("visits", "sex", "age"):
         assert sum(each.forecasts for each in crossed.errors if each.by == by) == error.forecasts
@@ -55,14 +56,15 @@ def test_no_fold_is_fitted_to_the_subjects_that_it_is_tested_on(cohort, model, m
         fitted.append(set(training.visits["subject"]))
         return model
 
-    def add(self, model, training, test, add=validation.HeldOut.add):
+    def watched(self, model, training, test, predict=validation.HeldOut.predict):
         assert set(training.visits["subject"]) <= fitted[-1]
         tested.append(set(test.visits["subject"]))
-        add(self, model, training, test)
+        return predict(self, model, training, test)
 
     monkeypatch.setattr(Plugin, "refit", refit)
-    monkeypatch.setattr(validation.HeldOut, "add", add)
-    validation.validate(cohort, model, folds=2)
+    monkeypatch.setattr(validation.HeldOut, "predict", watched)
+    with at_most_threads(1):
+        validation.validate(cohort, model, folds=2)
     assert [seen & held_out for seen, held_out in zip(fitted, tested, strict=True)] == [set()] * 2
     assert len(set.union(*tested)) == sum(map(len, tested)) == 150
 
@@ -74,8 +76,7 @@ def test_no_later_visit_informs_an_earlier_prediction(cohort, model):
     altered.loc[late, ["CDRSB", "diagnosis"]] = 17.0, "AD"
 
     def predictions(visits):
-        made = Predictions([], [])
-        predict(model, model.read(cohort).cohort, replace(test, visits=visits), made)
+        made = predict(model, model.read(cohort).cohort, replace(test, visits=visits))
         forecasts, diagnoses = (pd.concat(t).query("visits <= 2") for t in vars(made).values())
         return forecasts.drop(columns="observed"), diagnoses.drop(columns="stage")
 
@@ -170,7 +171,8 @@ def test_the_verdict_is_against_the_stronger_baseline(crossed, mixed, gain_over_
 def test_a_failed_fold_is_explained(cohort, model, monkeypatch):
     fits = iter([model, model.model_copy(update={"refusal": "Nobody changes."}), model])
     monkeypatch.setattr(Plugin, "refit", lambda *_: next(fits))
-    result = validation.validate(cohort, model, folds=3)
+    with at_most_threads(1):
+        result = validation.validate(cohort, model, folds=3)
     (reason,) = result.failed_folds
     assert f"Fold 2 is left out, with its {150 - result.subjects} subjects" in reason
     assert reason.endswith("Nobody changes.")
@@ -195,3 +197,8 @@ def test_evidence_is_replaced_and_removed(crossed):
     assert evidence.validations == (again, other)
     assert evidence.without(again.key).validations == (other,)
     assert evidence.without(again.key).without(other.key) is None
+
+
+def test_the_threads_change_no_result(cohort, model, crossed):
+    with at_most_threads(1):
+        assert validation.validate(cohort, model, folds=2).errors == crossed.errors

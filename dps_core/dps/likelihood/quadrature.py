@@ -33,6 +33,7 @@ START, RATE, WEIGHT = range(3)
 # What `differentiate` takes the gradient of.
 LOG_LIKELIHOOD, MEAN_START, MEAN_RATE = range(3)
 
+_FOLLOWS = -1.0
 _MAX_MOVES = 30
 _LATTICE_STEPS = {256: 99, 1024: 275}  # generators whose lattices have no wide gaps
 _LATTICE_SCALE = 0.8
@@ -62,6 +63,13 @@ def lattice(count: int) -> Floats:
 
 def unplaced(cases: int) -> Floats:
     return np.zeros((cases, 2 * USED))
+
+
+def chained(cases: Cases) -> Floats:
+    """As `unplaced`, but `integrate` starts a subject's case from where their last one settled."""
+    placement = unplaced(len(cases.subject))
+    placement[1:, ETA_SD] = _FOLLOWS * (np.diff(cases.subject) == 0)
+    return placement
 
 
 class Integrals(NamedTuple):
@@ -216,6 +224,9 @@ def integrate(
     """`samples` is (cases, 3, points) to keep every case's, or (1, 3, points)."""
     for case in range(len(placement)):
         sample, place = samples[case % len(samples)], placement[case]
+        if place[ETA_SD] == _FOLLOWS:
+            for column in range(USED):
+                place[column] = placement[case - 1, column]
         value = settle(data, cases, case, parameters, place, rule, tolerance, work, sample)
         _summarise(value, sample, rule.shape[1], case, out)
 

@@ -58,20 +58,31 @@ def _normals(step: int) -> Floats:
 
 
 def project(
-    data: Subjects, estimated: Parameters, drawn: Parameters, latents: Floats, asked: Asked
+    data: Subjects,
+    estimated: Parameters,
+    drawn: Parameters,
+    latents: Floats,
+    asked: Asked,
+    *,
+    only_measured: bool = False,
 ) -> Projection:
-    """`latents` is (subjects, 2, blocks, LANES), and `drawn` has the blocks as its first axis."""
+    """`latents` is (subjects, 2, blocks, LANES), and `drawn` has the blocks as its first axis.
+
+    With `only_measured`, `expected` and `noise` have no markers.
+    """
     markers, events, blocks = len(estimated.markers), len(estimated.hazards), latents.shape[2:]
     normals = np.array([_normals(_MARKER_STEPS[k % len(_MARKER_STEPS)]) for k in range(markers)])
     shapes = estimated.markers[:, at.SHAPE]
     errors = np.array([errors_at(*pair) for pair in zip(shapes, normals, strict=True)])
-    expected, measured, noise = np.empty((3, len(asked.time), markers, *blocks))
+    measured = np.empty((len(asked.time), markers, *blocks))
+    expected, noise = np.empty((2, len(asked.time), 0 if only_measured else markers, *blocks))
     out = Projection(expected, measured, noise, np.empty((len(latents), events, 2, *blocks)))
     numbers, work = (
         _Numbers(_normals(_FACTOR_STEP), normals, errors),
         Scratch.sized(data, estimated),
     )
-    _project(data, drawn, latents, asked, numbers, work, np.empty(at.MEAN + LANES), out)
+    if len(asked.time) or events:
+        _project(data, drawn, latents, asked, numbers, work, np.empty(at.MEAN + LANES), out)
     return out
 
 
@@ -125,8 +136,10 @@ def _project(
                     left = _add_residual(data, i, begin, end, row, asked.time[r], work, tape)
                     own, noise = math.sqrt(left), math.sqrt(row[at.NOISE])
                     whole = math.sqrt(left + row[at.NOISE])
-                    _unwarp(warp, tape, own, normals, out.expected[r, k, block])
                     _unwarp(warp, tape, whole, errors, out.measured[r, k, block])
+                    if not out.expected.shape[1]:
+                        continue
+                    _unwarp(warp, tape, own, normals, out.expected[r, k, block])
                     expected, step = out.expected[r, k, block], out.noise[r, k, block]
                     for m in range(LANES):
                         step[m] = noise / curve.warp_slope(warp, expected[m])

@@ -92,27 +92,34 @@ class Staging:
         return np.where(self._has_values[owner], scores, np.nan), chances
 
     def paths(self, asked: pd.DataFrame, markers: list[str]) -> Paths:
-        panel, design = self.panel, self.fit.layout.design
-        asker, ages = panel.ids.get_indexer(asked["subject"]), asked["age"].to_numpy(float)
-        known = np.append(self._has_values, False)[asker] & np.isfinite(ages)
-        rows = np.flatnonzero(known)[np.argsort(asker[known], kind="stable")]
-        owner = asker[rows]
-        time = (ages[rows] - panel.entry_age[owner]) / design.time_unit
+        rows, owner, time = self._answerable(asked)
         latents, (expected, measured, noise, hazards) = self._draws(owner, time)
         weights, risks = self._staying(latents, hazards, owner, time)
         # Each time has noise of its own, though its distribution is that of the shared numbers.
         fresh = [np.random.default_rng(seed).normal(size=DRAWS) for seed in _seeds(time)]
         like = expected + noise * _by_marker(np.reshape(fresh, (-1, DRAWS)), len(markers))
-        score, pace = latents[owner, 0] + latents[owner, 1] * time[:, None], latents[:, 1]
-        score, pace = self._scores(score, owner, time), self._rates(pace)[owner]
         if len(rows):
             measured = at_quantiles(measured, weights, like)
-        if np.ptp(weights, axis=1).any():
-            score, pace, expected = (at_quantiles(x, weights) for x in (score, pace, expected))
-        self._to_units(expected, measured, owner)
-        order = [list(design.scales).index(name) for name in markers]
-        parts = [score, pace, expected[:, order], measured[:, order]]
-        parts += [risks] if design.events else []
+        parts = [
+            _weighed(self._course(latents, owner, time), weights),
+            _weighed(self._rates(latents[:, 1])[owner], weights),
+            self._in_units(_weighed(expected, weights), markers, owner, recorded=False),
+            self._in_units(measured, markers, owner, recorded=True),
+        ]
+        parts += [risks] if self.fit.layout.design.events else []
+        return Paths(*(_placed(part.take(_SHUFFLED, axis=-1), rows, len(asked)) for part in parts))
+
+    def quick_paths(self, asked: pd.DataFrame, markers: list[str]) -> Paths:
+        """As `ProgressionModel.quick_paths`, for some `markers` or none."""
+        rows, owner, time = self._answerable(asked)
+        shown = slice(None if markers else 0)
+        latents, projection = self._draws(owner[shown], time[shown], only_measured=True)
+        weights, risks = self._staying(latents, projection.hazards, owner, time)
+        measured = _weighed(projection.measured, weights[shown])
+        nothing = np.empty((len(rows), 0))
+        parts = [_weighed(self._course(latents, owner, time), weights), nothing, nothing]
+        parts += [self._in_units(measured, markers, owner, recorded=True)]
+        parts += [risks] if self.fit.layout.design.events else []
         return Paths(*(_placed(part, rows, len(asked)) for part in parts))
 
     def onset_risks(self, asked: pd.DataFrame) -> Floats:
@@ -135,10 +142,23 @@ class Staging:
         rows, times = self.fit.drawn[0].hazards[:, kinds], self.fit.layout.design.baseline_times
         return Competing.of(rows, times, DRAWS, self.fit.estimates.recalibration[kinds])
 
+    def _answerable(self, asked: pd.DataFrame) -> tuple[Ints, Ints, Floats]:
+        """The rows of those who can be staged, by subject; and whose and when each is."""
+        panel = self.panel
+        asker, ages = panel.ids.get_indexer(asked["subject"]), asked["age"].to_numpy(float)
+        known = np.append(self._has_values, False)[asker] & np.isfinite(ages)
+        rows = np.flatnonzero(known)[np.argsort(asker[known], kind="stable")]
+        owner = asker[rows]
+        return rows, owner, (ages[rows] - panel.entry_age[owner]) / self.fit.layout.design.time_unit
+
+    def _course(self, latents: Floats, owner: Ints, time: Floats) -> Floats:
+        return self._scores(latents[owner, 0] + latents[owner, 1] * time[:, None], owner, time)
+
     def _posterior(self, subjects: Ints, until: Floats, rough: bool = False) -> Posterior:
         cases = self.panel.up_to(subjects, until)
+        near = np.array([quadrature.chained(cases)] * len(self.fit.subtypes)) if rough else None
         return Posterior.of(
-            self.fit.layout, self.fit.vector, self.panel.subjects, cases, rough=rough
+            self.fit.layout, self.fit.vector, self.panel.subjects, cases, rough=rough, near=near
         )
 
     @cached_property
@@ -170,7 +190,9 @@ class Staging:
         mean = self.posterior.means[:, 1:]
         return (mean + (given_parameters - mean) * stretch) / self.rate_unit
 
-    def _draws(self, owner: Ints, time: Floats) -> tuple[Floats, Projection]:
+    def _draws(
+        self, owner: Ints, time: Floats, *, only_measured: bool = False
+    ) -> tuple[Floats, Projection]:
         """Starts and rates at the estimates, and all that follows from them, over the subtypes."""
         asked = Asked(np.searchsorted(owner, np.arange(len(self.panel.ids) + 1)), time)
         moves = (self._slopes @ self.fit.normals.T)[..., None]
@@ -179,7 +201,12 @@ class Staging:
         for g, (estimated, drawn) in enumerate(zip(self.fit.subtypes, self.fit.drawn, strict=True)):
             latents = in_blocks(resampled(self._samples[g]))
             moved = latents + moves * _bulk_share(latents)
-            own = latents, *project(self.panel.subjects, estimated, drawn, moved, asked)
+            own = (
+                latents,
+                *project(
+                    self.panel.subjects, estimated, drawn, moved, asked, only_measured=only_measured
+                ),
+            )
             flat = [part.reshape(*part.shape[:-2], DRAWS) for part in own]
             taken = before[:, g, None] <= _SPREAD_OUT
             masks = taken[:, None], *[taken[owner, None]] * 3, taken[:, None, None]
@@ -212,11 +239,15 @@ class Staging:
         weights = np.minimum(survival, np.partition(survival, rank)[:, rank, None]) + 1e-300
         return _without_invented_recovery(weights, latents[owner, 1] < 0), risks
 
-    def _to_units(self, expected: Floats, measured: Floats, owner: Ints) -> None:
-        for k, scale in enumerate(self.fit.layout.design.scales.values()):
-            measured[:, k] = scale.recorded(measured[:, k])
+    def _in_units(
+        self, draws: Floats, markers: list[str], owner: Ints, *, recorded: bool
+    ) -> Floats:
+        """Of these `markers`. If `recorded`, as a visit would write them down."""
+        scales, out = self.fit.layout.design.scales, np.empty((len(owner), len(markers), DRAWS))
+        for place, name in enumerate(markers):
+            k, scale = list(scales).index(name), scales[name]
             if not isinstance(scale, Continuous):
-                expected[:, k] = scale.recorded(expected[:, k])
+                out[:, place] = scale.recorded(draws[:, k])
                 continue
             # A limit that the cohort only suggested does not hold a patient who is past it.
             seen = scale.in_units(self.panel.standard[:, k])
@@ -227,8 +258,14 @@ class Staging:
             (floor, ceiling), slack = scale.limits, 1e-9 * abs(scale.spread)
             floors = np.where(lowest < floor - slack, -np.inf, floor)
             ceilings = np.where(highest > ceiling + slack, np.inf, ceiling)
-            expected[:, k] = scale.in_units(expected[:, k]).clip(floors, ceilings)
-            measured[:, k] = measured[:, k].clip(floors, ceilings)
+            values = (scale.recorded if recorded else scale.in_units)(draws[:, k])
+            np.minimum(np.maximum(values, floors, out=values), ceilings, out=out[:, place])
+        return out
+
+
+def _weighed(draws: Floats, weights: Floats) -> Floats:
+    """Equally likely draws, as they are already unless the weights differ by more than rounding."""
+    return at_quantiles(draws, weights) if (np.ptp(weights, axis=1) > 1e-12).any() else draws
 
 
 def _bulk_share(latents: Floats) -> Floats:
@@ -264,6 +301,8 @@ def _by_marker(normals: Floats, markers: int) -> Floats:
 
 
 def _placed(part: Floats, rows: Ints, count: int) -> Floats:
+    if np.array_equal(rows, np.arange(count)):
+        return part
     out = np.full((count, *part.shape[1:]), np.nan)
-    out[rows] = part.take(_SHUFFLED, axis=-1)
+    out[rows] = part
     return out

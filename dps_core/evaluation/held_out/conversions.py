@@ -10,9 +10,10 @@ from dps_core.evaluation import metrics
 from dps_core.evaluation.held_out.forecasts import (
     FEWEST_IN_RISK_GROUP,
     FEWEST_SUBJECTS,
+    among,
     first_visits,
 )
-from dps_core.evaluation.stages import project
+from dps_core.evaluation.stages import project_quickly
 from dps_core.model.base import ProgressionModel
 from dps_core.model.diagnosis import Cases
 from dps_core.model.evidence import ConversionAccuracy
@@ -76,12 +77,11 @@ class Conversions:
         times["age"] += times["horizon"]
         chances = np.full((len(times), len(test.diagnoses)), np.nan)
         for cohort, rows in model.read(history).batches(times):
-            chances[rows] = project(model, cohort, times.iloc[rows], in_study=True).probabilities
+            projected = project_quickly(model, cohort, times.iloc[rows], markers=False)
+            chances[rows] = projected.probabilities
         by_horizon = chances.reshape(len(now), len(HORIZONS), -1)
         for stage, table in self._outcomes.items():
-            known, unknown = (
-                table[table.index.isin(c.visits["subject"])] for c in (training, test)
-            )
+            known, unknown = (table[among(table.index, cohort)] for cohort in (training, test))
             whose = pd.Index(now["subject"]).get_indexer(unknown.index)
             for place, horizon in enumerate(HORIZONS):
                 risk = by_horizon[whose, place, stage:].sum(axis=1)

@@ -14,7 +14,7 @@ from dps_core.cohort.patients import Patients
 from dps_core.errors import InputError
 from dps_core.evaluation import metrics
 from dps_core.evaluation.baselines import MixedModel, last_values
-from dps_core.evaluation.stages import latest_diagnoses, project
+from dps_core.evaluation.stages import latest_diagnoses, project_quickly
 from dps_core.model.base import ProgressionModel, quantiles_of
 from dps_core.model.evidence import DiagnosisAccuracy, ForecastError, RiskGroup
 from dps_core.model.summary import stages_of
@@ -55,14 +55,20 @@ def within_scope(model: ProgressionModel, patients: Patients) -> Cohort:
     return cohort
 
 
+def among(subjects: pd.Series | pd.Index, cohort: Cohort) -> metrics.Flags:
+    """Whether each is one of the cohort's. On text, `isin` is many times slower."""
+    return pd.Index(cohort.visits["subject"].unique()).get_indexer(subjects) >= 0
+
+
 def first_visits(cohort: Cohort, count: int) -> Cohort:
     """The first `count` visits of the subjects who have that many."""
     by_subject = cohort.visits.groupby("subject")["age"]
     return cohort.where((by_subject.cumcount() < count) & (by_subject.transform("size") >= count))
 
 
-def predict(model: ProgressionModel, training: Cohort, test: Cohort, into: Predictions) -> None:
-    """Add the predictions for `test`. The mixed models learn from `training` alone."""
+def predict(model: ProgressionModel, training: Cohort, test: Cohort) -> Predictions:
+    """For `test`. The mixed models learn from `training` alone."""
+    made = Predictions([], [])
     mixed = {name: MixedModel.fit(training.visits, name) for name in model.marker_names}
     for count in KNOWN_VISITS:
         history = first_visits(test, count)
@@ -74,13 +80,14 @@ def predict(model: ProgressionModel, training: Cohort, test: Cohort, into: Predi
             visits=count, years=(test.visits["age"] - now).loc[lambda years: years >= 0].to_numpy()
         )
         quantiles, probabilities = _project(model, history, ahead.visits, keys["years"].to_numpy())
-        into.forecasts.append(_forecast_rows(keys, history, ahead, quantiles, mixed))
+        made.forecasts.append(_forecast_rows(keys, history, ahead, quantiles, mixed))
         if model.cohort.diagnosis_link:
             rows = keys.join(pd.DataFrame(probabilities)).assign(
                 stage=stages_of(ahead.visits, ahead.diagnoses),
                 before=keys["subject"].map(latest_diagnoses(history)["stage"]),
             )
-            into.diagnoses.append(rows[rows["stage"] >= 0].dropna())
+            made.diagnoses.append(rows[rows["stage"] >= 0].dropna())
+    return made
 
 
 def _project(
@@ -90,7 +97,9 @@ def _project(
     probabilities = np.full((len(at), len(model.cohort.diagnoses)), np.nan)
     times = at[["subject", "age"]]
     for cohort, rows in model.read(history).batches(times):
-        paths, chances, from_markers = project(model, cohort, times.iloc[rows], in_study=True)
+        paths, chances, from_markers = project_quickly(
+            model, cohort, times.iloc[rows], markers=True
+        )
         quantiles[rows] = quantiles_of(paths.measured, list(_LEVELS.values()))
         if chances is not None and from_markers is not None:
             # Today's diagnosis is the answer, so it is hidden.

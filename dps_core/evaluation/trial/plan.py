@@ -1,8 +1,7 @@
 """How many subjects a trial needs, by simulating it from a fitted model."""
 
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +42,7 @@ from dps_core.evaluation.trial.variables import (
 )
 from dps_core.model.base import INTERVAL, ProgressionModel
 from dps_core.model.predictive_check import NO_RECORD, Gap, PredictiveCheck
+from dps_core.model.threads import at_most_threads, map_in_threads
 from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats
 
@@ -79,7 +79,11 @@ def plan_trial(
     design = TrialDesign() if design is None else design
     require_type(model, ProgressionModel, "a model")
     require_type(design, TrialDesign, "a TrialDesign")
-    design = for_model(design, model)
+    with threadpool_limits(1), at_most_threads(threads) if threads else nullcontext():
+        return _plan(model, for_model(design, model), progress)
+
+
+def _plan(model: ProgressionModel, design: TrialDesign, progress: Progress) -> TrialPlan:
     effort, endpoint = effort_for(model, design), endpoints(model)[design.endpoint]
     pool = Pool.enrol(
         model,
@@ -95,7 +99,7 @@ def plan_trial(
     gap = endpoint.gap(check, design)
     power = _Power([], [], None, 0, [])
     if not (gap and gap.fails):
-        power = _simulate_power(pool, outcomes, design, effort, progress, threads)
+        power = _simulate_power(pool, outcomes, design, effort, progress)
     sizes, ratio, at_baseline = power.sizes, None, outcomes[0, :, 0] * (not endpoint.events)
     if endpoint.events:
         shares = np.reshape([1 - design.treated_share, design.treated_share], (2, 1, 1))
@@ -146,7 +150,6 @@ def _simulate_power(
     design: TrialDesign,
     effort: Effort,
     progress: Progress,
-    threads: int | None,
 ) -> _Power:
     effect = effect_in(outcomes, design, benefit_signs(pool.model)[design.endpoint])
     random, share = np.random.default_rng(design.seed), pool.eligible_share
@@ -160,7 +163,7 @@ def _simulate_power(
     )
     sizes = []
     if effect.is_benefit:
-        margin = effect_margin(pool, effect, design, effort, portion(progress, 0.4, 0.75), threads)
+        margin = effect_margin(pool, effect, design, effort, portion(progress, 0.4, 0.75))
         for power in POWERS:
             found = size_for(power, grid, rates)
             sizes.append(_sample_size(power, found, trials, effect, margin, design, share))
@@ -330,7 +333,6 @@ def effect_margin(
     design: TrialDesign,
     effort: Effort,
     progress: Progress,
-    threads: int | None = None,
 ) -> float:
     """Half the width of the 90% range of `effect.size`; infinite if it cannot be told.
 
@@ -359,12 +361,11 @@ def effect_margin(
         return effects_in_halves(pool.outcomes(endpoint, wanted), design)
 
     halves = []
-    with threadpool_limits(1), ThreadPoolExecutor(threads or os.cpu_count()) as workers:
-        for pair in workers.map(halves_at, range(effort.draws)):
-            if pair is None:
-                return np.inf
-            halves.append(pair)
-            progress(len(halves) / effort.draws, "Varying the model's parameters")
+    for pair in map_in_threads(halves_at, range(effort.draws)):
+        if pair is None:
+            return np.inf
+        halves.append(pair)
+        progress(len(halves) / effort.draws, "Varying the model's parameters")
     (first, shared), (_, second) = np.cov(np.transpose(halves))
     # A covariance that is lost in the noise must not pass for certainty.
     variance = max(shared, np.sqrt(first * second / effort.draws))

@@ -6,6 +6,7 @@ precisely than the size of the pool suggests, and is exactly zero for a drug wit
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import call
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from dps_core.evaluation.trial.design import OPEN, Criteria, Precision, TrialDes
 from dps_core.evaluation.trial.variables import Endpoint
 from dps_core.model.base import ProgressionModel
 from dps_core.model.predictive_check import as_modelled
+from dps_core.model.threads import map_in_threads
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats
 
@@ -38,8 +40,8 @@ class Effort(NamedTuple):
 
 
 _EFFORTS: dict[Precision, Effort] = {
-    "quick": Effort(2_000, 8_000, 3_000, 60_000, 30, 300, 300),
-    "standard": Effort(20_000, 60_000, 12_000, 200_000, 80, 400, 400),
+    "quick": Effort(2_000, 8_000, 3_000, 60_000, 30, 300, 200),
+    "standard": Effort(20_000, 60_000, 12_000, 200_000, 80, 400, 240),
     "high": Effort(80_000, 240_000, 60_000, 1_000_000, 240, 1_000, 1_000),
 }
 
@@ -49,7 +51,7 @@ def effort_for(model: ProgressionModel, design: TrialDesign) -> Effort:
     effort, cost = _EFFORTS[design.precision], scoring_cost(model, design)
     return effort._replace(
         scored=max(round(effort.scored / min(cost, 6)), 1_000),
-        scored_a_draw=round(effort.scored_a_draw / min(cost, 4)),
+        scored_a_draw=max(round(effort.scored_a_draw / min(cost, 4)), 100),
     )
 
 
@@ -67,7 +69,7 @@ class Screening:
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return self.model.running_scores(self.cohort)
+        return _running_scores(self.model, [self.cohort], 1)
 
     def passes(self, criteria: Criteria) -> np.ndarray:
         """(criteria, subjects), in the order of `criteria_labels`."""
@@ -116,7 +118,8 @@ class Pool:
             progress(max(enrolled / wanted, screened / screen_at_most), "Screening")
             seed = int(seeds.integers(2**32))
             follow = partial(model.simulate, batch, years, seed=seed, parameter_seed=parameter_seed)
-            untreated, treated = follow(), follow(slowing=design.slowing, shift=design.shift)
+            on_drug = partial(follow, slowing=design.slowing, shift=design.shift)
+            untreated, treated = map_in_threads(call, [follow, on_drug])
             placebo = _observed(untreated)
             passes.append(_screening(model, placebo, len(years)).passes(design))
             eligible = passes[-1].all(axis=0)
@@ -158,7 +161,7 @@ class Pool:
             return np.array(columns, dtype=float).swapaxes(1, 2)
         if endpoint.marker is None:
             if scored not in self._scores:
-                self._scores[scored] = np.array([self._scored(arm, scored) for arm in self.arms])
+                self._scores[scored] = self._scored(scored)
             values = self._scores[scored]
         else:
             values = np.array([arm.visits[endpoint.name] for arm in self.arms], dtype=float)
@@ -171,16 +174,22 @@ class Pool:
         times = [e["true_exit_years"].where(e["true_exit"].notna()) for e in self.exits]
         return (np.array(times)[..., None] <= self.years) & (self.years > 0)
 
-    def _scored(self, arm: Cohort, subjects: int) -> Floats:
+    def _scored(self, subjects: int) -> Floats:
         """One arm at a time, by a model that is not told the arm, from no later visit."""
-        visits = arm.visits.head(subjects * self.visits)
-        rows = max(2 * _BATCH_VALUES // (self.visits**2 * len(arm.markers)), 1) * self.visits
-        batches = (
-            replace(arm, visits=visits.iloc[start : start + rows].reset_index(drop=True))
-            for start in range(0, len(visits), rows)
-        )
-        scores = [self.model.running_scores(batch)["score"] for batch in batches]
-        return np.concatenate(scores).reshape(-1, self.visits)
+        arms = [replace(arm, visits=arm.visits.head(subjects * self.visits)) for arm in self.arms]
+        scores = _running_scores(self.model, arms, self.visits)["score"]
+        return scores.to_numpy().reshape(2, -1, self.visits)
+
+
+def _running_scores(model: ProgressionModel, cohorts: list[Cohort], visits: int) -> pd.DataFrame:
+    """Of one cohort after the other, in which each subject has so many `visits`."""
+    rows = max(_BATCH_VALUES // (visits * (visits + 2) * len(model.markers)), 1) * visits
+    batches = [
+        replace(cohort, visits=cohort.visits.iloc[start : start + rows].reset_index(drop=True))
+        for cohort in cohorts
+        for start in range(0, max(len(cohort.visits), 1), rows)
+    ]
+    return pd.concat(map_in_threads(model.running_scores, batches), ignore_index=True)
 
 
 def _observed(cohort: Cohort) -> Cohort:

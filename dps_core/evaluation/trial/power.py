@@ -7,6 +7,7 @@ that analysis once, on the cross products that an endless trial of the pool woul
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.special import ndtr, ndtri
 
 from dps_core.evaluation.trial import logrank, mmrm
 from dps_core.evaluation.trial.design import TrialDesign
+from dps_core.model.threads import map_in_threads
 from dps_core.progress import Progress, silent
 from dps_core.records import Floats, Ints
 
@@ -60,12 +62,14 @@ class Trials:
         seen = np.isfinite(self.outcomes[..., self.design.analysed_visits[1:]])
         return None if seen.all() else seen.sum(axis=2, dtype=np.int8)
 
-    def recruit(self, trials: int, start: int, end: int) -> Recruits:
+    def recruit(
+        self, trials: int, start: int, end: int, random: np.random.Generator | None = None
+    ) -> Recruits:
         """Subjects `start` to `end`, allocated so that a trial is balanced wherever it stops."""
         arms = np.diff(np.floor(np.arange(start, end + 1) * self.design.treated_share + 0.5))
-        shape = (trials, end - start)
-        picks = self.random.integers(self.rows.shape[1], size=shape, dtype=np.int32)
-        fates = self.random.integers(_FATES, size=shape, dtype=np.uint16)
+        shape, random = (trials, end - start), random or self.random
+        picks = random.integers(self.rows.shape[1], size=shape, dtype=np.int32)
+        fates = random.integers(_FATES, size=shape, dtype=np.uint16)
         arms, attended = arms.astype(np.int64), self._fates[fates]
         if self._lasting is not None:
             attended = np.minimum(attended, self._lasting[arms, picks])
@@ -83,15 +87,19 @@ class Trials:
         """At rising `sizes`. A trial that is too small to be analysed rejects nothing."""
         if self.design.analysis == "logrank":
             return self._logrank_rates(sizes, trials, progress)
-        rejected = np.zeros(len(sizes))
-        for done in range(0, trials, _TRIALS_AT_ONCE):
-            progress(done / trials, "Simulating trials")
-            count = min(_TRIALS_AT_ONCE, trials - done)
-            sums = mmrm.new_sums(count, self.rows)
-            for place, (start, end) in enumerate(zip([0, *sizes], sizes, strict=False)):
-                tests = self.analyse(self.recruit(count, start, end), sums)
-                rejected[place] += (tests.p_values < self.design.alpha).sum()
-        return rejected / trials
+        counts = np.diff([*range(0, trials, _TRIALS_AT_ONCE), trials])
+        batches = list(zip(counts, self.random.spawn(len(counts)), strict=True))
+        rejected = []
+        for found in map_in_threads(lambda batch: self._rejections(sizes, *batch), batches):
+            rejected.append(found)
+            progress(len(rejected) / len(batches), "Simulating trials")
+        return np.sum(rejected, axis=0) / trials
+
+    def _rejections(self, sizes: Sequence[int], trials: int, random: np.random.Generator) -> Ints:
+        sums = mmrm.new_sums(trials, self.rows)
+        stages = pairwise([0, *sizes])
+        tests = (self.analyse(self.recruit(trials, *ends, random), sums) for ends in stages)
+        return np.array([(each.p_values < self.design.alpha).sum() for each in tests])
 
     def _logrank_rates(self, sizes: Sequence[int], trials: int, progress: Progress) -> Floats:
         chances, rates = logrank.fate_chances(self.outcomes, self.design), []

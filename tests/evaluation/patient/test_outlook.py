@@ -295,7 +295,8 @@ def test_a_marker_with_levels_is_projected_as_their_chances(dps_model, monkeypat
         measured[:, index] = 20 + 3 * np.digitize(measured[:, index], [23, 26])
         return replace(drawn, measured=measured)
 
-    monkeypatch.setattr(type(dps_model), "paths", in_three_levels)
+    for way in "paths", "quick_paths":
+        monkeypatch.setattr(type(dps_model), way, in_three_levels)
     monkeypatch.setattr(
         type(dps_model), "levels_of", lambda _, name: (20, 23, 26) * (name == "MMSE")
     )
