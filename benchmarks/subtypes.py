@@ -1,16 +1,21 @@
 """Subtypes: `python -m benchmarks.subtypes PART [SIZE]`.
 
 shared      accuracy and calibration on subtypes.csv and sustain_simulated.csv
+z_scores    the same on SIZE fresh cohorts from the z-score model, whose subtypes differ little
 several     SIZE cohorts each with 2, 3 and 4 subtypes: the number chosen, and accuracy
 one         SIZE cohorts with one subtype under each kind of noise: the number chosen
 glaucoma    two halves of the first SIZE patients
 forecasts   PAQUID and PBC: what is found, and the error of forecasts with and without
-speed       CPU seconds, then growth up to SIZE subjects and 100 markers
+speed       CPU seconds beside bebms; in place of SIZE, a Python that has it
+growth      CPU seconds and memory, up to SIZE subjects with 100 markers
 """
 
+import json
 import resource
+import subprocess
 import sys
 import time
+from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
@@ -18,16 +23,16 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.scoring import SPLITS, error, split_tables
-from benchmarks.subtype_cohorts import Noise, Simulated, matched, simulate
-from dps_core import fit_dps
+from benchmarks.subtype_cohorts import Noise, Simulated, matched, simulate, simulate_z_scores
+from dps_core import fit_dps, read_cohort
 
 COHORTS = SPLITS.parent / "cohorts"
 _CLEAR_DB = 5  # between the upper and the lower field
 
 
 def chances_of(model, visits: pd.DataFrame) -> np.ndarray:
-    staged = model.stage(visits).drop_duplicates("subject").set_index("subject")
-    return staged.filter(like="p_subtype").loc[visits["subject"].unique()].to_numpy()
+    staging = model.staging(read_cohort(visits))  # a whole `stage` would outlast the fit
+    return staging.posterior.chances[staging.panel.ids.get_indexer(visits["subject"].unique())]
 
 
 def judged(truth: Simulated, model, visits: pd.DataFrame) -> dict[str, float]:
@@ -53,6 +58,17 @@ def shared(_: int = 0) -> None:
         for table in [truth.first_visits] + [visits] * (len(visits) > len(subtype)):
             found = judged(truth, fit_dps(table, subtypes=3), table)
             print(name, f"{len(table)} visits", pd.Series(found).round(3).to_dict(), flush=True)
+
+
+def z_scores(cohorts: int = 20) -> None:
+    rows = []
+    for seed in range(1, cohorts + 1):
+        truth = simulate_z_scores(seed)
+        model = fit_dps(truth.visits, subtypes=3)
+        row = {"true model": truth.accuracy(truth.true_chances())}
+        row["warned"] = any("do not support" in each for each in model.findings)
+        rows.append(row | judged(truth, model, truth.visits))
+    print(pd.DataFrame(rows).round(3), pd.DataFrame(rows).mean().round(3), sep="\n")
 
 
 def several(cohorts: int = 20) -> None:
@@ -106,21 +122,33 @@ def forecasts(_: int = 0) -> None:
         print(*model.subtype_counts, sep="\n")
 
 
-def speed(subjects: int = 10_000) -> None:
-    def seconds(visits: pd.DataFrame, wanted: int | str) -> float:
-        start = time.process_time()
-        fit_dps(visits, subtypes=wanted)
-        return time.process_time() - start
+def _seconds(visits: pd.DataFrame, wanted: int | str) -> float:
+    start = time.process_time()
+    fit_dps(visits, subtypes=wanted)
+    return time.process_time() - start
 
-    visits = pd.read_csv(COHORTS / "subtypes.csv").groupby("subject").head(1)
-    seconds(visits, 3)  # loads the kernels
-    print(f"Three subtypes {seconds(visits, 3):.2f} s, auto {seconds(visits, 'auto'):.2f} s")
-    for size in (subjects // 4, 25), (subjects, 25), (subjects // 4, 100), (subjects, 100):
-        taken = seconds(simulate(3, 0, "normal", *size).first_visits, 3)
+
+def speed(python: str) -> None:
+    path, script = COHORTS / "subtypes.csv", SPLITS.parents[1] / "peers" / "event_based.py"
+    visits = pd.read_csv(path).groupby("subject").head(1)
+    _seconds(visits, 3)  # loads the kernels, as the peer's script does before it starts its clock
+    three, auto = (np.median([_seconds(visits, n) for _ in range(3)]) for n in (3, "auto"))
+    print(f"Three subtypes {three:.2f} s; auto {auto:.2f} s, {auto / three:.1f} times", flush=True)
+    with TemporaryDirectory() as folder:
+        said = subprocess.check_output([python, script, path, "3", f"{folder}/out.csv"], cwd=folder)
+    peer = json.loads(said.splitlines()[-1])["fit_cpu"]
+    print(f"bebms {peer:.0f} s, {peer / three:.0f} times as long as three subtypes")
+
+
+def growth(subjects: int = 10_000) -> None:
+    fit_dps(simulate(2, 0, subjects=100).first_visits, subtypes=2)  # loads the kernels
+    for size in (subjects // 2, 25), (subjects, 25), (subjects, 100):
+        taken = _seconds(simulate(3, 0, "normal", *size).first_visits, 3)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print(f"{size[0]} subjects, {size[1]} markers: {taken:.1f} s, {peak:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (shared, several, one, glaucoma, forecasts, speed)}
-    parts[sys.argv[1]](*map(int, sys.argv[2:]))
+    parts = shared, z_scores, several, one, glaucoma, forecasts, speed, growth
+    given = [int(each) if each.isdecimal() else each for each in sys.argv[2:]]
+    {part.__name__: part for part in parts}[sys.argv[1]](*given)

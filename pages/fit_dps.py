@@ -202,6 +202,7 @@ def _marginal_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
         props |= {"allowDeselect": False, **kept}
         return dmc.Select(id=f"fit-dps-{name}", label=label, data=data, value=first, **props)
 
+    events = [*cohort.events, *["diagnosis"] * cohort.onsets]
     adjust = dmc.CheckboxGroup(
         dmc.Group(
             [
@@ -225,9 +226,9 @@ def _marginal_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
         html.Div(adjust, id="fit-dps-own-adjust", hidden=True),
         select(
             "events",
-            f"Events ({', '.join(cohort.events)})",
+            f"Events ({', '.join(events)})",
             {"use": "Model them with the markers", "ignore": "Leave them out"},
-            display=None if cohort.events else "none",
+            display=None if events else "none",
         ),
         dmc.MultiSelect(
             id="fit-dps-covariates",

@@ -39,7 +39,11 @@ _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
 _LEAST_CHANGE, _TIE = 0.3, 0.1  # of one marker's lead over another, in SDs of the score
 # Some is enough for subtypes that also beat correlated noise, by BIC.
 _SOME_WIDENING, _CLEAR_WIDENING = 1.4, 2.0
-_SEARCH_TOLERANCE = 0.3  # of log-likelihood; a subtype costs ten or more
+# Of log-likelihood; a subtype costs ten or more. One timeline can creep on for long, by bending
+# its noise around the subtypes.
+_SEARCH_TOLERANCE, _PLAIN_TOLERANCE = 0.3, 2.0
+_UNLABELLED = 2.5  # how much more a parameter overfits than if subjects' subtypes were known
+_LEAST_KEPT = 0.25
 _NOISE_EDGE = 1.2  # times the largest eigenvalue that independent residuals would give
 
 
@@ -134,7 +138,7 @@ def fit_subtypes(
     best = _finished(best, one, likelihood_with(best.count), portion(progress, 0.8, 1))
     if best.log_likelihood > one.log_likelihood:  # as it may be once it has the factor too
         evidence[evidence.index(lowest)] = lowest.model_copy(update={"continuum": False})
-    return best, evidence
+    return _shrunken(best, 2 * (lowest.log_likelihood - plain.log_likelihood)), evidence
 
 
 def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -> Fitted:
@@ -145,7 +149,10 @@ def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -
     likelihood = replace(likelihood, prior=prior)
     likelihood.placement[:] = one.likelihood.placement
     guess = improved_on_a_part(likelihood, np.where(free, _guess(one, layout), prior.mean), silent)
-    return Fitted.maximised(likelihood, guess, _SEARCH_TOLERANCE, progress)
+    tolerance = _SEARCH_TOLERANCE if layout.design.subtypes > 1 else _PLAIN_TOLERANCE
+    fitted = Fitted.maximised(likelihood, guess, tolerance, progress)
+    # Several such fits are held at once, and only a finished one needs its large gradients.
+    return replace(fitted, subjects=fitted.subjects._replace(gradients=np.empty(0)))
 
 
 def _finished(rough: Fitted, one: Fitted, whole: MarginalLikelihood, progress: Progress) -> Fitted:
@@ -166,6 +173,18 @@ def _finished(rough: Fitted, one: Fitted, whole: MarginalLikelihood, progress: P
     )
     trace = rough.optimum.trace + fitted.optimum.trace[1:]
     return replace(fitted, optimum=replace(fitted.optimum, trace=trace))
+
+
+def _shrunken(fitted: Fitted, chi_square: float) -> Fitted:
+    """Subtypes that gain little are poorly known, and seem further apart than they are.
+
+    This is the shrinkage of van Houwelingen and le Cessie (1990), with dearer parameters.
+    """
+    prior, parameters = fitted.likelihood.prior, 2 * len(fitted.markers) * (fitted.count - 1)
+    kept = max(1 - _UNLABELLED * parameters / max(chi_square, 1), _LEAST_KEPT)
+    design = prior.layout.design.model_copy(update={"subtype_shrinkage": kept})
+    prior = replace(prior, layout=replace(prior.layout, design=design))
+    return replace(fitted, likelihood=replace(fitted.likelihood, prior=prior))
 
 
 def _guess(one: Fitted, layout: Layout) -> Floats:

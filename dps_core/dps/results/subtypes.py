@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
-from dps_core.dps.estimation.estimates import SubtypeFault
+from dps_core.dps.curves import Curve
+from dps_core.dps.estimation.estimates import SubtypeFault, calibrated_curves
 from dps_core.dps.estimation.subtypes import halfway_points
-from dps_core.dps.likelihood import parameters as column
 from dps_core.records import Floats
 
 if TYPE_CHECKING:
     from dps_core.dps.model import DpsModel, Subtype
 
-_DRAWS = 200
+_DRAWS = 50
 _MOST_VISITS = 3000
 
 FAULTS: dict[SubtypeFault, str] = {
@@ -29,8 +29,7 @@ FAULTS: dict[SubtypeFault, str] = {
 
 def halfway_scores(model: "DpsModel", subtypes: Sequence["Subtype"]) -> Floats:
     """(subtypes, markers), of the model's own subtypes or of a replicate's."""
-    curves = np.array([[(curve.b, curve.c) for curve in each.curves] for each in subtypes])
-    return halfway_points(curves[..., 0], curves[..., 1], model.cohort.usual_scores)
+    return _halfway(model, [each.curves for each in subtypes])
 
 
 def replicate_scores(model: "DpsModel") -> Floats:
@@ -42,15 +41,17 @@ def replicate_scores(model: "DpsModel") -> Floats:
 
 def drawn_scores(model: "DpsModel") -> Floats:
     """The same, under draws from the estimates' own uncertainty."""
-    fit, scales = model.unpacked, list(model.estimates.design.scales)
-    normals = np.random.default_rng(0).standard_normal((_DRAWS, fit.root.shape[1]))
-    usual = model.calibration.uncalibrated(np.array(model.cohort.usual_scores))
-    found = []
-    for markers in fit.layout.split(fit.vector + normals @ fit.root.T).markers:
-        inflections = markers[:, column.INFLECTION] + markers[:, fit.layout.shifts].T
-        steepness = np.exp(markers[:, column.LOG_STEEPNESS] + markers[:, fit.layout.steepenings].T)
-        found.append(halfway_points(steepness, inflections, usual))
-    return model.calibration.scores(np.array(found))[..., [*map(scales.index, model.marker_names)]]
+    fit, names, count = model.unpacked, model.marker_names, len(model.subtypes)
+    found = [
+        [calibrated_curves(fit.layout, vector, model.calibration, names, g) for g in range(count)]
+        for vector in map(fit.draw, range(_DRAWS))
+    ]
+    return np.array([_halfway(model, each) for each in found])
+
+
+def _halfway(model: "DpsModel", curves: Sequence[Sequence[Curve]]) -> Floats:
+    steepness, inflections = np.moveaxis([[(c.b, c.c) for c in own] for own in curves], -1, 0)
+    return halfway_points(steepness, inflections, model.cohort.usual_scores)
 
 
 def positions(scores: Floats) -> Floats:

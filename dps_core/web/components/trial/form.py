@@ -106,7 +106,8 @@ def _enrolment(model: ProgressionModel, design: TrialDesign) -> list[Any]:
     titles: Any = variables.screening_variables(model)
     fast = _percent("p_fast", design.p_fast or None, ", at least")
     count = model.capabilities.subtypes
-    subtypes = {_ANY: "Any"} | {str(n): f"Subtype {n}" for n in range(1, count + 1)}
+    described = enumerate(model.subtype_descriptions, 1)
+    subtypes = {_ANY: "Any"} | {str(n): f"Subtype {n}: {text}" for n, text in described}
     subtype = _select("subtype", "Likeliest subtype", subtypes, str(design.subtype or _ANY))
     # Every row is there, and only shown or hidden: drawn anew, it would lose what is being typed.
     ranges = [
