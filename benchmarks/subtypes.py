@@ -91,7 +91,7 @@ def one(cohorts: int = 20) -> None:
     for noise in get_args(Noise):
         tables = (simulate(1, seed, noise).first_visits for seed in range(1, cohorts + 1))
         chosen = [fit_dps(table, subtypes="auto").capabilities.subtypes for table in tables]
-        print(f"{noise}: one in {chosen.count(1)} of {cohorts}", flush=True)
+        print(f"{noise}: one in {chosen.count(1)} of {cohorts}", chosen, flush=True)
 
 
 def glaucoma(patients: int = 4000) -> None:

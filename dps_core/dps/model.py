@@ -19,6 +19,7 @@ from dps_core.dps.options import DpsOptions, Method
 from dps_core.dps.prediction.simulation import simulate_visits
 from dps_core.dps.prediction.staging import Staging
 from dps_core.dps.results import effects
+from dps_core.dps.results.own_age import own_ages, subject_lines
 from dps_core.dps.results.subtypes import descriptions
 from dps_core.dps.results.timeline import Timeline
 from dps_core.model.base import Capabilities, Paths, ProgressionModel, simulation_years
@@ -35,7 +36,7 @@ class Subtype(Record):
 
 
 class Bootstrap(Record):
-    """Refits to subjects drawn with replacement, each calibrated anew."""
+    """Refits to subjects drawn with replacement, each on the model's own scale."""
 
     seed: int
     replicates: tuple[tuple[Curve, ...], ...]
@@ -178,14 +179,18 @@ class DpsModel(ProgressionModel):
         visits = cohort.visits
         panel = self.estimates.design.panel(self._as_modelled(cohort))
 
-        def staged(part: Panel) -> dict[str, Floats]:
-            return Staging(self.unpacked, self.calibration, part).visit_columns(at_visit=at_visit)
+        def staged(part: Panel) -> tuple[dict[str, Floats], pd.DataFrame]:
+            staging = Staging(self.unpacked, self.calibration, part)
+            return staging.visit_columns(at_visit=at_visit), subject_lines(staging)
 
-        batches = list(map_in_threads(staged, list(panel.parts(_VISITS_A_BATCH))))
+        parts = list(panel.parts(_VISITS_A_BATCH))
+        batches, lines = zip(*map_in_threads(staged, parts), strict=True)
         columns = {name: np.concatenate([b[name] for b in batches]) for name in batches[0]}
         table = pd.DataFrame({"subject": visits["subject"], "age": visits["age"], **columns})
         if self.capabilities.forecasts:
             table = table.assign(**self.timeline.columns(table))
+            if at_visit:
+                table = table.join(own_ages(self.timeline, pd.concat(lines), cohort), on="subject")
         if self.covariates:
             blank = visits[[covariate.name for covariate in self.covariates]].isna()
             table["assumed_typical"] = [", ".join(blank.columns[row]) for row in blank.to_numpy()]

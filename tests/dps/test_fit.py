@@ -8,7 +8,6 @@ from benchmarks.varied import varied_cohort
 from dps_core import InputError, bootstrap_dps, fit_dps, read_cohort
 from dps_core.dps.demo import simulate_with_truth
 from dps_core.dps.estimation import start
-from dps_core.dps.estimation.calibration import Calibrator
 from dps_core.dps.estimation.problem import Problem
 from dps_core.dps.fit import _marginal_refit
 from dps_core.dps.results.effects import adjustments, covariate_effects, curve_errors, rate_trend
@@ -172,9 +171,9 @@ def test_a_warm_replicate_is_the_fit_of_its_sample(smooth):
         table[5 * i : 5 * i + 5].assign(subject=f"R{n}") for n, i in enumerate(drawn)
     )
     cold, warm = fit_dps(sample), bootstrap_dps(model, cohort, 20).bootstrap.replicates[0]
-    assert [curve.c for curve in warm] == pytest.approx(
-        [curve.c for curve in cold.curves], abs=0.06
-    )
+    own_scale = np.polyfit(cold.stage(sample)["score"], model.stage(sample)["score"], 1)
+    expected = np.polyval(own_scale, [curve.c for curve in cold.curves])
+    assert [curve.c for curve in warm] == pytest.approx(expected, abs=0.06)
 
 
 def test_standard_errors_are_the_spread_over_new_cohorts(smooth_table):
@@ -214,7 +213,7 @@ def test_a_skewed_marker_gives_a_null_treatment_no_effect(shared_data):
 def test_a_replicate_that_draws_everyone_once_is_the_fit(demo_with_truth, demo_model):
     cohort = demo_with_truth[0]
     problem = Problem.of(cohort, demo_model.options)
-    refit = _marginal_refit(demo_model, problem, Calibrator(cohort, problem.panel.owner))
+    refit = _marginal_refit(demo_model, problem)
     curves, _ = refit(np.ones(demo_model.cohort.subjects, dtype=int))
     assert [each.c for each in curves] == pytest.approx(
         [each.c for each in demo_model.curves], rel=0.02, abs=0.04

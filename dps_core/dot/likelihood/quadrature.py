@@ -41,6 +41,7 @@ from dps_core.dot.likelihood.observation import (
 )
 from dps_core.dot.likelihood.precision import ONE, ZERO, exp, single
 from dps_core.model.compiling import inline, kernel
+from dps_core.model.threads import map_in_threads
 from dps_core.records import Floats, Ints
 
 NEGLIGIBLE = 16.0
@@ -49,6 +50,7 @@ NEGLIGIBLE = 16.0
 _DEPTH, _SLICE_DEPTH = 11.0, 10.0
 """A node or a slice whose log weight is this far below the largest is left out."""
 _NARROWEST, _WIDEST, _MOST_SLICES = 1e-3, 1.0, 200
+_SCORES_A_PART = 3000  # enough to be worth a thread
 _RIDGE = single(1.0001), single(0.1)  # a factor and a term
 
 # What is averaged over a class's posterior: each slope, the first three times z, z, and z².
@@ -79,7 +81,14 @@ def integrate(scores: Floats, bounds: Ints, typical: Floats, rule: Rule) -> Inte
     """Patient i has `scores[bounds[i]:bounds[i + 1]]`."""
     onset, alpha, placebo = rule.orders
     grids = _grid(onset, alpha, placebo), _grid(onset, 1, placebo)
-    return Integrals(*_marginal(scores, bounds, typical, *grids, rule.spacing))
+    size = math.ceil(len(typical) / (1 + len(scores) // _SCORES_A_PART)) or 1
+
+    def part(start: int) -> tuple[Floats, ...]:
+        own = bounds[start : start + size + 1], typical[start : start + size]
+        return _marginal(scores, *own, *grids, rule.spacing)
+
+    parts = map_in_threads(part, range(0, len(typical) or 1, size))
+    return Integrals(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @cache

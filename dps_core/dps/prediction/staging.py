@@ -129,9 +129,7 @@ class Staging:
         times = asked[["since", "age"]].to_numpy(float) - panel.entry_age[owner, None]
         since, until = times.T / design.time_unit
         latents, projection = self._draws(owner[:0], until[:0])
-        weights = np.ones((len(owner), DRAWS))
-        if design.events:
-            weights = self._staying(latents, projection.hazards, owner, until)[0]
+        weights = self._staying(latents, projection.hazards, owner, until)[0]
         onset, risks = self._competing(slice(-1, None)), np.empty(len(owner))
         for r, lines in enumerate(projection.hazards[i, -1:] for i in owner):
             well = onset.incidence(lines, 0.0, since[r], weights[r]).survival + 1e-300

@@ -83,7 +83,7 @@ def _columns(model: ProgressionModel, staged: pd.DataFrame) -> list[str]:
 
 
 def _copied(model: ProgressionModel, staged: pd.DataFrame) -> list[str]:
-    others = staged.filter(regex=r"^(disease_years|subtype$|p_subtype_)")
+    others = staged.filter(regex=r"^(disease_years|(age|time)_at_reference|subtype$|p_subtype_)")
     return [*(model.score_column + end for end in SUFFIXES), *others]
 
 

@@ -146,6 +146,11 @@ class Outlook:
         """Where a typical subject with this score is, if the model has a timeline. May be NaN."""
         return self._staged("disease_years") if self.model.years_origin else None
 
+    @property
+    def own_age(self) -> Estimate | None:
+        """At the origin of those years, at this patient's own pace. May be NaN."""
+        return self._staged("age_at_reference") if "age_at_reference" in self.staged else None
+
     def row(self, years: float) -> int:
         return self.now + round(years / STEP)
 

@@ -155,7 +155,8 @@ def methods_paragraph(model: DpsModel) -> str:
         kept, failed = len(replicates_of(model)), model.bootstrap.failed
         sentences.append(
             f"The order was assessed in {kept + failed} bootstrap resamples of subjects, each "
-            f"refitted and recalibrated, of which {failed} failed."
+            f"refitted and {'recalibrated' if model.method == 'paper' else 'put on this scale'}, "
+            f"of which {failed} failed."
         )
     if not model.timeline.why_undefined:
         sentences.append(

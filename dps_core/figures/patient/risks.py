@@ -60,7 +60,7 @@ class Events:
         said = ["Each is the chance by then, for a patient who had no event at the latest visit."]
         if len(self.outlook.model.capabilities.events) > 1:
             said.append("Only the event that comes first counts.")
-        return " ".join(said + ["Each column adds up to 100%."] * self.complete)
+        return " ".join(said + ["Each column adds up to 100%, but for rounding."] * self.complete)
 
     @property
     def reaching(self) -> str:

@@ -98,6 +98,18 @@ def proviso(model: ProgressionModel) -> str:
     return "if " + " and ".join(each for each in conditions if each)
 
 
+def _own_age(outlook: Outlook) -> str:
+    age = outlook.own_age
+    if not age or np.isnan(age.width):
+        return ""
+    ahead = age.value > outlook.ages[outlook.now]
+    if ahead and outlook.probabilities is not None:  # the time until a diagnosis has its own place
+        return ""
+    limits = f" ({interval(age.low, age.high, 0)})" if age.width > 0 else ""
+    when = "would reach" if ahead else "reached"
+    return f"At their own pace, they {when} that point at about age {age.value:.0f}{limits}. "
+
+
 def standing(outlook: Outlook) -> Statement:
     score, model = outlook.score, outlook.model
     detail = [f"90% interval {interval(score.low, score.high, 1)}."]
@@ -116,7 +128,7 @@ def standing(outlook: Outlook) -> Statement:
     if years and np.isfinite(years.value):
         # An end that is not defined is not left out alone, or the other would pass for both.
         low, high = (years.low, years.high) if np.isfinite(years.width) else (np.nan, np.nan)
-        detail.insert(0, f"{_TYPICAL_YEARS} {headline};")
+        detail.insert(0, f"{_TYPICAL_YEARS} {_own_age(outlook)}{headline};")
         when = years_in_words(years.value, low, high, model.years_origin)
         headline = f"Like a typical subject {when}"  # or it reads as the patient's history
     elif years:
