@@ -18,7 +18,8 @@ def one_cohort(seed: int) -> pd.DataFrame:
     cohort, truth = simulate_with_truth(seed=seed)
     model = fit_dps(cohort, bootstrap=100)
     # A fitted score is a posterior mean, so it is the truth that is regressed on it.
-    slope, origin = np.polyfit(model.score_visits(cohort, at_visit=False)["score"], truth["score"], 1)
+    scores = model.score_visits(cohort, at_visit=False)["score"]
+    slope, origin = np.polyfit(scores, truth["score"], 1)
     true = (np.array([each.curve.c for each in TRUTHS]) - origin) / slope
     shown = Ordering.by_inflection(model).intervals().loc[model.marker_names]
     low, high = shown[["low", "high"]].to_numpy().T

@@ -116,7 +116,6 @@ class Work(Generic[M]):
     model: M
     cohort: Cohort
     options: Mapping[str, Any]
-    threads: int
     progress: Progress
 
 

@@ -45,7 +45,9 @@ class Case:
         return usual if self.name in ("100", "700") else most
 
 
-def write_case(folder: Path, name: str, kind: str, refits: bool, shape: Shape | None = None) -> Case:
+def write_case(
+    folder: Path, name: str, kind: str, refits: bool, shape: Shape | None = None
+) -> Case:
     shape = shape or SHAPES[name]
     from_demo = kind == "dot" and name.removeprefix("dot-") in ("100", "700", "7000", "55000")
     visits = simulate_dot_cohort(shape.subjects, seed=9).visits if from_demo else _simulate(shape)

@@ -160,7 +160,9 @@ def _as_fitted(model: DpsModel, cohort: Cohort) -> Cohort:
         markers = [(each.name, each.lower, each.upper, each.log) for each in source.markers]
         return {*markers, *((each.name,) for each in source.covariates)}
 
-    if scales(model) <= scales(cohort) and set(model.capabilities.events) <= set(cohort.events):
+    able = model.capabilities
+    has_events = set(able.events) <= set(cohort.events) and able.onset <= cohort.onsets
+    if scales(model) <= scales(cohort) and has_events:
         own = model.fitted_cohort(cohort)
         size = own.visits["subject"].nunique(), len(own.visits)
         if size == (model.cohort.subjects, model.cohort.visits):

@@ -13,6 +13,10 @@ Result = TypeVar("Result")
 _allowed: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @contextmanager
 def at_most_threads(count: int) -> Iterator[None]:
     token = _allowed.set(count)
@@ -29,6 +33,6 @@ def map_in_threads(
     if len(items) < 2:
         yield from map(function, items)
         return
-    count = threads or _allowed.get() or os.cpu_count()
+    count = threads or _allowed.get() or usable_cores()
     with ThreadPoolExecutor(count, initializer=_allowed.set, initargs=(1,)) as pool:
         yield from pool.map(function, items)

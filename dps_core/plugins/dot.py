@@ -38,9 +38,7 @@ def _classes(work: Work[DotModel]) -> Outcome:
 
 
 def _bootstrap(work: Work[DotModel]) -> Outcome:
-    model = dps_core.bootstrap_dot(
-        work.model, work.cohort, **work.options, threads=work.threads, progress=work.progress
-    )
+    model = dps_core.bootstrap_dot(work.model, work.cohort, **work.options, progress=work.progress)
     return Outcome(fields={"bootstrap": model.bootstrap})
 
 

@@ -43,9 +43,7 @@ def _take_grouping(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _bootstrap(work: Work[DpsModel]) -> Outcome:
-    model = dps_core.bootstrap_dps(
-        work.model, work.cohort, **work.options, threads=work.threads, progress=work.progress
-    )
+    model = dps_core.bootstrap_dps(work.model, work.cohort, **work.options, progress=work.progress)
     return Outcome(fields={"bootstrap": model.bootstrap})
 
 

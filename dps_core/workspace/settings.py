@@ -1,6 +1,5 @@
 """Settings, read from `DPS_*` environment variables."""
 
-import os
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -8,17 +7,14 @@ from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from dps_core.errors import InputError
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from dps_core.model.threads import usable_cores
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DPS_", env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: user_data_path("dps", appauthor=False))
-    cores: int = Field(default_factory=_usable_cores, ge=1)
+    cores: int = Field(default_factory=usable_cores, ge=1)
     path_prefix: str = Field(default="/", pattern=r"^/?([\w-]+/?)*$")
     behind_proxy: bool = False
     session_hours: float = Field(default=12, gt=0, le=24 * 30)

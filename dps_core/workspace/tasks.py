@@ -64,7 +64,7 @@ def _validate(job: RunningJob) -> None:
 def _plan_trial(job: RunningJob) -> None:
     """The plan stays with its job, as one of the account's designs for that model."""
     design = dps_core.TrialDesign(**job.options)
-    plan = dps_core.plan_trial(job.model(), design, threads=job.threads, progress=job.progress)
+    plan = dps_core.plan_trial(job.model(), design, progress=job.progress)
     job.save_result(plan.model_dump(mode="json"))
 
 
@@ -99,9 +99,7 @@ def _follow_up(plugin: Plugin[Any], follow_up: FollowUp[Any], job: RunningJob) -
             plugin.require_larger_bootstrap(model, job.options["replicates"])
         return model
 
-    outcome = follow_up.run(
-        Work(still_wanted(), job.cohort(), job.options, job.threads, job.progress)
-    )
+    outcome = follow_up.run(Work(still_wanted(), job.cohort(), job.options, job.progress))
     with job.finishing():
         still_wanted()  # a larger bootstrap may have ended meanwhile
         if outcome.fields:

@@ -260,7 +260,8 @@ class OwnCourse:
         start = np.where(future, curves[seen - 1], curves[seen:])
         rises = curves[seen:] - start
         start += (1 - part) * gaps[before] + part * gaps[np.minimum(before + 1, seen - 1)]
-        trend, shares = _ahead(self.levels[-1], rises, self.slopes, self.kinds, ahead)
+        latest = np.ascontiguousarray(self.levels[-1])
+        trend, shares = _ahead(latest, rises, self.slopes, self.kinds, ahead)
         by_wander, by_step, by_wait = _normals()[2:, self.draws]
         since_step = ahead[:, np.newaxis] + log_ndtr(by_wait) / _STEPS_A_YEAR
         change = trend + wander * np.sqrt(4 * shares * ahead[:, np.newaxis]) * by_wander

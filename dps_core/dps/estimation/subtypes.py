@@ -92,11 +92,13 @@ class Fitted:
         # The steepnesses are shrunken, so that each costs about as much as in AIC.
         price = (self.count - 1) * (self.price + 2 * len(self.markers))
         gain = 2 * (self.log_likelihood - one.log_likelihood)
+        # Two standard errors of the log ratio of SDs in two fifths of the subjects and in one.
+        clear = _CLEAR_WIDENING * np.exp(2 * np.sqrt(3.75 / len(self.subjects.chances)))
         return SubtypeCount(
             subtypes=self.count,
             log_likelihood=self.log_likelihood,
             bic=price - 2 * self.log_likelihood,
-            fault=self._fault(_SOME_WIDENING if gain > price else _CLEAR_WIDENING),
+            fault=self._fault(_SOME_WIDENING if gain > price else clear),
             continuum=self.count > 1 and gain < 0,
         )
 

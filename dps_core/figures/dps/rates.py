@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from dps_core.dps.likelihood.arrays import COUPLING
 from dps_core.dps.model import DpsModel
 from dps_core.dps.results.effects import rate_trend
 from dps_core.dps.scored import Scored
@@ -125,6 +126,8 @@ def trend_words(model: DpsModel) -> str:
         finding = f"Subjects who enter with higher scores progress {pace}"
         if min(early.rate, late.rate) < 0 and max(early.low, late.low) <= 0:
             finding = "The rate differs with the first score"
+    elif model.unpacked.layout.natural_population(model.unpacked.vector)[COUPLING] < 0:
+        finding = "Higher first scores go with no faster rates, and the model allows no slower ones"
     one, other = (
         f"{number(at.rate, 2)} ({interval(at.low, at.high, 2)}) at a first score of "
         + number(at.start, 1)
