@@ -31,6 +31,14 @@ def test_competing_risks_are_the_closed_form_under_constant_hazards(line, hazard
     assert risks[:, 0] == pytest.approx(-np.expm1(-2.5 * total) * np.array(hazards) / total)
 
 
+def test_past_the_cohorts_follow_up_the_hazard_grows_with_age():
+    rows = np.append(np.zeros(at.BASELINE), [*[np.log(0.02)] * 5, 0.6])[None, None]
+    competing = Competing.of(rows, np.arange(5.0), 1, ageing=np.array([0.25]))
+    survival = competing.forecast(np.zeros((1, 2, 1)), 6.0, 11.0, np.ones(1))[0]
+    gompertz = 0.02 / 0.15 * (np.exp(0.15 * 7) - np.exp(0.15 * 2))
+    assert survival == pytest.approx(np.exp(-gompertz), rel=1e-3)
+
+
 @pytest.mark.parametrize("line", [[[-1, 0.5], [1, 1]], [[2, 1.3], [0, 0.3]]])
 def test_recalibrated_risks_rise_with_time_and_never_sum_to_over_one(line):
     competing = constant([0.05, 0.2], line)

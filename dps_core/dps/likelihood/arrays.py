@@ -33,6 +33,7 @@ START, PACE, ETA, DENSITY, WEIGHT, SIZES, PRODUCT = range(0, 7 * LANES, LANES)
 FACTOR, OWN_OFFSET, OWN_SLOPE, OWN_DRIFT = range(7 * LANES, 11 * LANES, LANES)
 BY_FACTOR, BY_OFFSET, BY_SLOPE, BY_DRIFT = range(11 * LANES, 15 * LANES, LANES)
 BY_START, BY_PACE, BY_MEAN, BY_INNOVATION, BY_ERROR = range(15 * LANES, 20 * LANES, LANES)
+USUAL = 20 * LANES
 
 # `Scratch.tape`, for a value. The runs are followed by what is the same in every lane.
 SIGMOID, MEAN, ERROR, INNOVATION = range(0, 4 * LANES, LANES)
@@ -85,7 +86,7 @@ class Scratch(NamedTuple):
     def sized(cls, subjects: Subjects, parameters: Parameters) -> Self:
         most = np.diff(subjects.first_value[subjects.first_series]).max(initial=1)
         return cls(
-            np.zeros(BY_ERROR + LANES),
+            np.zeros(USUAL + LANES),
             np.zeros((most, VARIANCE_BEFORE + 1)),
             np.zeros((subjects.visits.max(initial=1), VISIT_VARIANCE + 4)),
             np.zeros((parameters.markers.shape[-2], OFFSET_LEFT + 3)),

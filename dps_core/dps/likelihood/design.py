@@ -21,6 +21,9 @@ MAX_SERIES = 1000
 TIMED = 2
 """The first columns of `Subjects.covariates`, 1 and age at entry, act through time since entry."""
 
+LATE_SHARE = 0.02
+"""Of patients, those who are first seen later in the disease than the cohort's subjects were."""
+
 BASELINE_KNOTS = 5
 
 ONSET = "being diagnosed"
@@ -50,6 +53,7 @@ class Cases(NamedTuple):
     until: Floats  # later values are left out
     exit_time: Floats  # (cases, hazards): up to which each event had not happened
     event: Floats  # 1 if it happened then
+    late_share: Floats  # the chance of having come later in the disease than the cohort did
 
 
 class Feature(Record):
@@ -142,14 +146,16 @@ class Panel:
 
     def histories(self) -> Cases:
         """Each subject with all that the cohort knows of them, their exit too."""
-        return Cases(np.arange(len(self.ids)), self.last_time, self.exit_time, self.event)
+        everyone, none_late = np.arange(len(self.ids)), np.zeros(len(self.ids))
+        return Cases(everyone, self.last_time, self.exit_time, self.event, none_late)
 
     def up_to(self, subjects: Ints, times: Floats) -> Cases:
         """As a clinic knows them: their values so far, and that no event has happened yet."""
         exit_time = np.maximum(times, 0)[:, None].repeat(self.event.shape[1], axis=1)
         if self.onset:  # a stage rests on the markers, and never on the diagnosis
             exit_time[:, -1] = 0
-        return Cases(subjects, times, exit_time, np.zeros_like(exit_time))
+        late = np.full(len(subjects), LATE_SHARE)
+        return Cases(subjects, times, exit_time, np.zeros_like(exit_time), late)
 
     def of_subjects(self, chosen: Ints) -> "Panel":
         """`chosen` must rise."""
@@ -246,6 +252,11 @@ class Design(Record):
     @property
     def hazards(self) -> tuple[str, ...]:
         return self.events + (ONSET,) * self.onset
+
+    @property
+    def ageing(self) -> Floats:
+        """How much each standardised feature grows in a unit of time."""
+        return np.array([(f.column == "age") * self.time_unit / f.sd for f in self.features])
 
     @property
     def correlations(self) -> Floats:

@@ -3,6 +3,10 @@
 start = z·γ + a sinh-arcsinh variable, with median 0 and about SD 1
 η     ~ Normal(z·δ + COUPLING · start, RATE_SD²)
 rate  = RATE + (exp(SKEW η) - 1) / SKEW
+
+A study's entry rules cut that distribution off, but a clinic meets patients at any stage. So in
+staging a share of them come late: their start has a long tail above the cohort's, as far as its
+fast subjects went in follow-up. Without it, a very ill patient's results would pass for noise.
 """
 
 import math
@@ -17,6 +21,8 @@ from dps_core.model.fastmath import exp, log
 from dps_core.records import Floats
 
 _LOG_TWO_PI = math.log(2 * math.pi)
+_LATE_FROM, _LATE_EDGE = 1.5, 3.0  # the start at which that tail sets in, and how steeply
+_LATEST = 2.5  # beyond this start, the cohort does not show that rates go on rising
 
 
 def sinh_arcsinh(normal: Floats | float, tail: Floats, asymmetry: Floats) -> Floats:
@@ -69,8 +75,8 @@ def _normalised(shaped: float, tail: float, asymmetry: float) -> tuple[float, fl
 
 
 @kernel
-def forward(population: Floats, covariates: Floats, lanes: Floats) -> None:
-    """Set DENSITY to the log density of START and ETA."""
+def forward(population: Floats, covariates: Floats, late_share: float, lanes: Floats) -> None:
+    """Set DENSITY to the log density of START and ETA, and USUAL to the share that is not late."""
     on_start, on_eta = means(population, covariates)
     coupling, sd, scale = population[at.COUPLING], population[at.RATE_SD], population[at.SCALE]
     location, tail = population[at.LOCATION], population[at.TAIL]
@@ -80,13 +86,35 @@ def forward(population: Floats, covariates: Floats, lanes: Floats) -> None:
         root, _, normal, cosh = _normalised(location + scale * (start - on_start), tail, asymmetry)
         other = (lanes[at.ETA + m] - on_eta - coupling * start) / sd
         lanes[at.DENSITY + m] = constant + log(cosh / root) - 0.5 * (normal**2 + other**2)
+        lanes[at.USUAL + m] = 1.0
+    if not late_share:
+        return
+    fast = rate_at(population[at.RATE], population[at.SKEW], 2 * math.hypot(coupling, sd))
+    reach, usual_share = 1 + max(fast, 0.0) / 2, log(1 - late_share)
+    constant = log(late_share / reach / sd) - _LOG_TWO_PI / 2
+    for m in range(LANES):
+        start = lanes[at.START + m] - on_start
+        other = (lanes[at.ETA + m] - on_eta - coupling * (on_start + min(start, _LATEST))) / sd
+        beyond = start - _LATE_FROM
+        late = constant - _softplus(-_LATE_EDGE * beyond) - beyond / reach - 0.5 * other**2
+        usual = usual_share + lanes[at.DENSITY + m]
+        lanes[at.DENSITY + m] = max(usual, late) + _softplus(-abs(usual - late))
+        lanes[at.USUAL + m] = exp(max(usual - lanes[at.DENSITY + m], -300.0))
+
+
+@inline
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + log(1 + exp(-min(abs(x), 50.0)))
 
 
 @kernel
 def backward(
     population: Floats, covariates: Floats, pivot: float, lanes: Floats, gradient: Floats
 ) -> None:
-    """With η and the score at the time `pivot` held fixed, as the quadrature's nodes are."""
+    """With η and the score at the time `pivot` held fixed, as the quadrature's nodes are.
+
+    The distribution of those who come late is taken to be known.
+    """
     on_start, on_eta = means(population, covariates)
     coupling, sd, scale = population[at.COUPLING], population[at.RATE_SD], population[at.SCALE]
     location, tail = population[at.LOCATION], population[at.TAIL]
@@ -94,7 +122,8 @@ def backward(
     by_base = by_skew = by_coupling = by_sd = by_location = by_scale = by_tail = 0.0
     by_asymmetry = by_eta = 0.0
     for m in range(LANES):
-        start, eta, weight = lanes[at.START + m], lanes[at.ETA + m], lanes[at.WEIGHT + m]
+        start, eta = lanes[at.START + m], lanes[at.ETA + m]
+        weight = lanes[at.WEIGHT + m] * lanes[at.USUAL + m]
         shaped = location + scale * (start - on_start)
         root, angle, normal, cosh = _normalised(shaped, tail, asymmetry)
         other = (eta - on_eta - coupling * start) / sd

@@ -47,7 +47,7 @@ def log_density(
     """Set DENSITY at the lanes' START, PACE and ETA. Gives the shared factor's variance."""
     subject, lanes = cases.subject[case], work.lanes
     covariates = data.covariates[subject]
-    population.forward(parameters.population, covariates, lanes)
+    population.forward(parameters.population, covariates, cases.late_share[case], lanes)
     for m in range(LANES):
         lanes[at.FACTOR + m] = 0.0
     variance = filter_markers(data, subject, cases.until[case], parameters, 1.0, work)

@@ -28,17 +28,28 @@ class Competing:
 
     baselines: Floats  # (events, knots, draws)
     times: Floats  # of the knots
+    ageing: Floats  # (events): the baseline's slope after the last knot
     recalibration: Floats  # (events, 2): intercept and slope; or empty
 
     @classmethod
     def of(
-        cls, rows: Floats, times: Sequence[float], draws: int, recalibration: ArrayLike = ()
+        cls,
+        rows: Floats,
+        times: Sequence[float],
+        draws: int,
+        recalibration: ArrayLike = (),
+        ageing: Floats | None = None,
     ) -> Self:
-        """`rows` is (blocks of draws, events, columns of `Parameters.hazards`)."""
+        """`rows` is (blocks of draws, events, columns of `Parameters.hazards`).
+
+        Within the cohort's follow-up the baseline holds the effect of growing older. After it,
+        the features' ratios act on their `ageing`, as `Design` gives it.
+        """
         baselines = rows[..., at.BASELINE : at.RATIO].transpose(1, 2, 0)
-        return cls(
-            baselines.repeat(draws // len(rows), 2), np.array(times), np.array(recalibration)
-        )
+        ratios = rows[..., at.RATIO :].mean(axis=0)
+        slopes = np.zeros(len(ratios)) if ageing is None else ratios @ ageing
+        each = baselines.repeat(draws // len(rows), 2)
+        return cls(each, np.array(times), slopes, np.array(recalibration))
 
     def incidence(
         self, lines: Floats, since: float, until: float, weights: Floats, steps: int = _STEPS
@@ -46,7 +57,8 @@ class Competing:
         """As fitted. `lines` is (events, 2, draws), and each draw counts by its weight."""
         survival, shares = weights.copy(), np.empty((steps, len(lines)))
         room = np.zeros((2 * len(lines) + 1, len(weights)))
-        _incidence(self.baselines, self.times, lines, since, until, survival, room, shares)
+        baselines = self.baselines, self.times, self.ageing
+        _incidence(*baselines, lines, since, until, survival, room, shares)
         return Incidence(survival, room[: len(lines)], shares)
 
     def forecast(
@@ -78,6 +90,7 @@ def log_hazards(shares: Floats, span: float) -> Floats:
 def _incidence(
     baselines: Floats,
     times: Floats,
+    ageing: Floats,
     lines: Floats,
     since: float,
     until: float,
@@ -99,9 +112,10 @@ def _incidence(
         for e in range(len(lines)):
             before, after, own = baselines[e, knot], baselines[e, knot + 1], hazards[e]
             intercept, trend = lines[e, 0], lines[e, 1]
+            older = ageing[e] * max(time - times[-1], 0.0)
             for n in range(len(total)):
                 level = (1 - way) * before[n] + way * after[n] + intercept[n] + trend[n] * time
-                own[n] = span * exp(min(level, hazard.HIGHEST))
+                own[n] = span * exp(min(level + older, hazard.HIGHEST))
                 total[n] += own[n]
         for n in range(len(total)):
             lost = survival[n] * (1 - exp(-total[n]))

@@ -137,8 +137,9 @@ class Staging:
         return np.where(np.append(self._has_values, False)[owner], risks, np.nan)
 
     def _competing(self, kinds: slice) -> Competing:
-        rows, times = self.fit.drawn[0].hazards[:, kinds], self.fit.layout.design.baseline_times
-        return Competing.of(rows, times, DRAWS, self.fit.estimates.recalibration[kinds])
+        rows, design = self.fit.drawn[0].hazards[:, kinds], self.fit.layout.design
+        lines = self.fit.estimates.recalibration[kinds]
+        return Competing.of(rows, design.baseline_times, DRAWS, lines, design.ageing)
 
     def _answerable(self, asked: pd.DataFrame) -> tuple[Ints, Ints, Floats]:
         """The rows of those who can be staged, by subject; and whose and when each is."""
