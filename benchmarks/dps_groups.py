@@ -16,9 +16,10 @@ from scipy.special import expit
 from benchmarks.dps_events import CURVES
 from benchmarks.scoring import SPLITS
 from dps_core import fit_dps, read_cohort
-from dps_core.dps.groups import EARLIER, FASTER, compare_groups
+from dps_core.dps.groups import compare_groups
+from dps_core.dps.results.comparison import AHEAD, EARLIER, FASTER
 
-RATE = 0.25
+RATE, HALFWAY = 0.25, "late=2"
 CASES = {  # the kind, the true years earlier and percent faster, and the group's share
     "observed, no difference": ("observed", 0, 0, 0.5),
     "observed": ("observed", 2, 20, 0.5),
@@ -26,19 +27,38 @@ CASES = {  # the kind, the true years earlier and percent faster, and the group'
     "randomised, no difference": ("randomised", 0, 0, 0.5),
     "randomised": ("randomised", 0, -25, 0.5),
     "started": ("started", 0, -25, 0.5),
+    "sampled by age": ("observed", 3, 20, 0.5),
+    "sampled by stage": ("observed", 3, 20, 0.5),
     "PBC, no difference": ("observed", 0, 0, 0.5),
     "PBC, started, no difference": ("started", 0, 0, 0.5),
 }
 
 
 def two_groups(
-    kind: str, earlier: float, faster: float, seed: int, subjects: int = 200, share: float = 0.5
+    kind: str,
+    earlier: float,
+    faster: float,
+    seed: int,
+    subjects: int = 200,
+    share: float = 0.5,
+    sampled_by: str = "",
 ):
-    """Yearly visits for four years. The covariate is `group`."""
+    """Yearly visits for four years. The covariate is `group`, whose members are ahead at entry.
+
+    If `sampled_by` age or stage, they are instead younger when the late marker is halfway.
+    """
     random = np.random.default_rng(seed)
     member, entry = random.random(subjects) < share, random.normal(70, 5, subjects).round(2)
     start = random.normal(0, 1, subjects) + RATE * earlier * member
     rate = RATE * random.lognormal(-0.125, 0.5, subjects)
+    if sampled_by:
+        halfway = random.normal(76, 3, subjects) - earlier * member
+        speed, score = rate * (1 + faster / 100 * member), CURVES["late"][2]
+        if sampled_by == "age":
+            start = score + speed * (entry - halfway)
+        else:
+            start = random.normal(0.5, 1, subjects)
+            entry = halfway + (start - score) / speed
     begins = random.uniform(0.5, 2.5, subjects) * (kind == "started")
     owner, years = np.arange(subjects).repeat(5), np.tile(np.arange(5.0), subjects)
     clock = years + faster / 100 * member[owner] * (years - begins[owner]).clip(0)
@@ -78,6 +98,9 @@ def by_coin(pbc, kind: str, seed: int, share: float):
 def comparisons(case: str, replicates: range) -> Iterator[pd.DataFrame]:
     """Each case has seeds of its own, so that their results can be pooled."""
     kind, earlier, faster, share = CASES[case]
+    sampled_by = case.partition("sampled by ")[2]
+    truths = {FASTER: faster, EARLIER if sampled_by else AHEAD: earlier}
+    truths |= {} if earlier else {EARLIER: 0}
     if real := case.startswith("PBC"):
         model = fit_dps(pbc := read_pbc())
     for replicate in replicates:
@@ -85,9 +108,10 @@ def comparisons(case: str, replicates: range) -> Iterator[pd.DataFrame]:
         if real:
             cohort = by_coin(pbc, kind, seed, share)
         else:
-            model = fit_dps(cohort := two_groups(kind, earlier, faster, seed, share=share))
+            cohort = two_groups(kind, earlier, faster, seed, share=share, sampled_by=sampled_by)
+            model = fit_dps(cohort, reference=HALFWAY if sampled_by else None)
         table = compare_groups(model, cohort, group, kind=kind).table
-        table["true"] = table["measure"].map({EARLIER: earlier, FASTER: faster})
+        table["true"] = table["measure"].map(truths)
         yield table.dropna().assign(
             case=case, **mmrm_rejects(cohort) if kind == "randomised" else {}
         )

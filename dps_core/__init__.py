@@ -44,9 +44,10 @@ if TYPE_CHECKING:
     from dps_core.dps.demo import simulate_cohort_with_deaths, simulate_dps_cohort
     from dps_core.dps.demo_subtypes import simulate_subtype_cohort
     from dps_core.dps.fit import bootstrap_dps, fit_dps
-    from dps_core.dps.groups import GroupComparison, compare_groups
+    from dps_core.dps.groups import compare_groups
     from dps_core.dps.model import DpsModel
     from dps_core.dps.ordering import Ordering
+    from dps_core.dps.results.comparison import GroupComparison
     from dps_core.dps.scored import Scored
     from dps_core.errors import InputError
     from dps_core.evaluation.trial.design import TrialDesign
@@ -70,7 +71,7 @@ else:
         "simulate_dps_cohort": "dps.demo",
         "simulate_subtype_cohort": "dps.demo_subtypes",
         "fit_dps": "dps.fit",
-        "GroupComparison": "dps.groups",
+        "GroupComparison": "dps.results.comparison",
         "compare_groups": "dps.groups",
         "DpsModel": "dps.model",
         "Ordering": "dps.ordering",

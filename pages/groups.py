@@ -16,7 +16,8 @@ from dps_core.dps.estimation.exposure import (
     group_levels,
     yes_no_markers,
 )
-from dps_core.dps.groups import GroupComparison, why_no_comparison
+from dps_core.dps.groups import why_no_comparison
+from dps_core.dps.results.comparison import GroupComparison
 from dps_core.errors import InputError
 from dps_core.figures.dps.groups import KINDS, group_blocks, group_exports, group_section
 from dps_core.figures.report import report_html, workbook
@@ -100,8 +101,8 @@ def _form(
         ),
         dmc.MultiSelect(
             id="groups-adjusted",
-            label="Adjusted for age and" if has_ages else "Adjusted for",
-            data=facts,
+            label="Adjusted for",
+            data=["age"] * has_ages + facts,
             searchable=True,
             value=given.get("adjusted_for", []),
             flex="1 1 11rem",

@@ -37,7 +37,7 @@ def compare(
     against: Annotated[
         str | None, Option(metavar="LEVEL", help="The group that the others are compared with.")
     ] = None,
-    adjusted_for: Annotated[str, Option(metavar="A,B", help="Other columns, besides age.")] = "",
+    adjusted_for: Annotated[str, Option(metavar="A,B", help="Other columns, or age.")] = "",
     output: Annotated[Path | None, Option("--output", "-o", help="Write the table as CSV.")] = None,
 ) -> None:
     """Compare groups: years earlier, percent faster and months saved."""
@@ -45,7 +45,8 @@ def compare(
     from dps_core.dps.estimation.exposure import Grouping
     from dps_core.dps.groups import compare_groups
     from dps_core.dps.model import DpsModel
-    from dps_core.figures.dps.groups import group_table
+    from dps_core.figures.dps.groups import group_table, marker_table
+    from dps_core.figures.sections import Table
     from dps_core.model_file import load_model
 
     check_outputs([output], [model, *files, roles.get("mapping")])
@@ -62,7 +63,7 @@ def compare(
         found = compare_groups(fitted, cohort, **dict(grouping), progress=progress)
     if output:
         write_atomically(output, csv_bytes(found.table))
-    table = group_table(found)
-    typer.echo(
-        "\n".join([table.rows.to_string(index=False), table.caption, "", *found.sentences()])
-    )
+    for table in group_table(found), marker_table(fitted, found):
+        if isinstance(table, Table):
+            typer.echo(f"{table.rows.to_string(index=False)}\n{table.caption}\n")
+    typer.echo("\n".join(found.sentences()))

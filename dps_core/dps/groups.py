@@ -1,11 +1,12 @@
 """Groups compared in years and in speed: carriers against others, or a trial's arms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.special import stdtr, stdtrit
 
 from dps_core.cohort.cohort import Cohort
@@ -19,74 +20,17 @@ from dps_core.dps.likelihood import population
 from dps_core.dps.likelihood.design import TIMED, Feature
 from dps_core.dps.model import DpsModel
 from dps_core.dps.options import DpsOptions
-from dps_core.dps.results.effects import CLEAR
+from dps_core.dps.results.comparison import AHEAD, EARLIER, FASTER, SAVED, GroupComparison
+from dps_core.dps.results.effects import CLEAR, Z
 from dps_core.errors import InputError, require_type
 from dps_core.model.base import as_cohort
 from dps_core.model.points import even_normals
 from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats
 
-EARLIER, FASTER, SAVED = "years earlier", "percent faster", "months saved"
-NOT_AN_EFFECT = "The groups were not randomised, so this is an association, and not an effect."
-
 _ENDS = np.array([0.5, 0.025, 0.975])  # an estimate and its interval
-_POINTS = 4096
-_TABLES = ("table", "markers", "courses")
+_POINTS, _STEP = 4096, 1e-4
 _COLUMNS = ["estimate", "low", "high", "p"]
-
-
-@dataclass(frozen=True)
-class GroupComparison:
-    """Every interval here is a 95% interval. It holds no subject's ID or values."""
-
-    group: str
-    kind: Kind
-    adjusted_for: tuple[str, ...]
-    subjects: int
-    sizes: dict[str, int]  # subjects by group, the reference first; none for a number
-    years: float  # of treatment, over which months are saved
-    table: pd.DataFrame  # `contrast`, `measure`, `estimate`, `low`, `high` and `p`
-    markers: pd.DataFrame  # the same with `marker`, in its units, and by plain regression
-    courses: pd.DataFrame  # `group`, `years` since entry, the mean `score`, `low` and `high`
-
-    def as_json(self) -> dict[str, Any]:
-        return vars(self) | {name: vars(self)[name].to_dict("list") for name in _TABLES}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        given = fields | {name: pd.DataFrame(fields[name]) for name in _TABLES}
-        return replace(cls(**given), adjusted_for=tuple(fields["adjusted_for"]))
-
-    @property
-    def period(self) -> str:
-        return "1 year" if self.years == 1 else f"{self.years:g} years"
-
-    def sentences(self) -> list[str]:
-        """For a paper."""
-        others = ["age at entry" if name == "age" else name for name in self.adjusted_for]
-        adjusted = f", adjusted for {' and '.join(others)}" if others else ""
-        told = []
-        for contrast, rows in self.table.groupby("contrast", sort=False):
-            found = "; ".join(self._phrase(**row) for row in rows.iloc[:, 1:].to_dict("records"))
-            told.append(f"For {contrast}, among {self.subjects:,} subjects{adjusted}: {found}.")
-        if (self.table["p"] >= 0.05).all():
-            told.append("No difference is clear: every interval includes zero.")
-        return told if self.kind == "randomised" else [*told, NOT_AN_EFFECT]
-
-    def _phrase(self, measure: str, estimate: float, low: float, high: float, p: float) -> str:
-        more, size = estimate >= 0, abs(estimate)
-        low, high = (low, high) if more else (-high, -low)
-        if measure == FASTER:
-            words = f"progression was {size:.0f}% {'faster' if more else 'slower'}"
-        elif measure == SAVED:
-            words = f"{size:.1f} months were {'saved' if more else 'lost'} in {self.period}"
-        elif "age" in self.adjusted_for:
-            words = f"the disease came {size:.1f} years {'earlier' if more else 'later'}"
-        else:  # with no ages, only the stage at entry can be compared
-            words = f"the disease was {size:.1f} years {'further' if more else 'less far'} along"
-        places = 0 if measure == FASTER else 1
-        chance = "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
-        return f"{words} (95% CI {low:z.{places}f} to {high:z.{places}f}, {chance})"
 
 
 def compare_groups(
@@ -110,7 +54,8 @@ def compare_groups(
             which it began, and is blank for those who never had it; or is a yes/no marker.
         against: The level that the others are compared with. By default one with a name such as
             placebo or control, or else the first.
-        adjusted_for: Other covariates, which act on start and rate as age at entry always does.
+        adjusted_for: Other covariates, which act on start and rate. A treatment is always
+            adjusted for age at entry; a fact at entry only if "age" is among these.
         progress: Called with the fraction done and the current step.
     """
     require_type(model, DpsModel, "a DPS model")
@@ -126,20 +71,29 @@ def compare_groups(
     exposure = Exposure.of(problem, cohort, grouping)
     problem, fitted = problem.solve(portion(progress, 0, 0.5))
     progress(0.5, "Comparing the groups")
-    effects = _effects(problem, fitted, exposure)
+    # An earlier disease brings people to a study younger. Among those of one age and stage, the
+    # group with the earlier disease would then seem faster than it is.
+    same_age = kind != "observed" or "age" in grouping.adjusted_for
+    effects = _effects(problem, fitted, exposure, same_age)
     exposed = (problem.panel.last_time - exposure.begins) * problem.design.time_unit
     years = max(round(2 * float(np.median(exposed[exposed > 0]))) / 2, 0.5)
     progress(0.9, "Comparing each marker")
+    scores = model.calibration.scores(model.staging(own).posterior.means[:, 0])
+    starts = pd.Series(scores, own.visits["subject"].unique()).reindex(problem.panel.ids)
+    earlier = _earlier(model, problem, exposure, effects, float(starts.mean()), same_age)
+    others = dict.fromkeys(feature.column for feature in _others(problem, group))
     return GroupComparison(
         group,
         kind,
-        tuple(dict.fromkeys(f.column for f in _others(problem, group))),
+        tuple(name for name in others if same_age or name != "age"),
+        model.cohort.time_is_age,
         len(problem.panel.ids),
         exposure.sizes,
         years,
-        _table(effects, exposure, years),
+        model.timeline.label,
+        _table(effects, earlier, exposure, years),
         _by_marker(problem, exposure),
-        _courses(model, own, problem, fitted, effects, exposure),
+        _courses(model, starts, fitted, effects, exposure),
     )
 
 
@@ -199,14 +153,17 @@ class _Effects(NamedTuple):
     log_speed: Floats  # (contrasts)
     gap: Floats  # (contrasts): of the score at entry
     rate: Floats  # the mean, a year, at the reference group's speed
+    by_age: Floats  # the score at entry, for a year of age
     freedom: Floats  # (contrasts): the degrees of it
 
 
-def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
+def _effects(problem: Problem, fitted: Fitted, exposure: Exposure, same_age: bool) -> _Effects:
     likelihood, design, count = fitted.likelihood, problem.design, len(exposure.contrasts)
     layout, own = likelihood.layout, [f.column == exposure.group for f in design.features]
     places = layout.split(np.arange(layout.size)).population[column.EFFECT :]
-    on_start, on_eta = places.reshape(2, -1)[:, np.flatnonzero(own)]
+    starts, etas = places.astype(int).reshape(2, -1)
+    is_age = design.ageing > 0
+    on_start, on_eta = starts[np.flatnonzero(own)], etas[np.logical_or(own, is_age > same_age)]
     # The group's speed takes the place of its effect on the rate.
     free, start = likelihood.prior.free.copy(), fitted.optimum.parameters.copy()
     start[on_eta] = free[on_eta] = 0
@@ -217,12 +174,16 @@ def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
     scaled = exposure.values / sds
     # Centred where it can be, so that the other parameters hardly have to move.
     centre = scaled.mean(axis=0) * (exposure.kind != "started")
-    accelerated = Accelerated(replace(likelihood, prior=prior), scaled - centre, exposure.begins)
+    is_trial, likelihood = exposure.kind == "randomised", replace(likelihood, prior=prior)
+    accelerated = Accelerated(likelihood, scaled - centre, exposure.begins, is_trial)
     if not (optimum := accelerated.fit(start)).converged:
         raise InputError(f"The fit that compares the groups of {exposure.group} did not converge.")
     covariates = problem.panel.covariates[np.arange(_POINTS) * len(scaled) // _POINTS]
     normals = np.random.default_rng(0).permutation(even_normals(_POINTS, 2)).T
     units = [feature.sd for feature in design.features if feature.column == exposure.group]
+    if units and is_age.any():  # years earlier need the effect of age too
+        on_start = np.append(on_start, starts[is_age])
+        units.append(design.features[is_age.argmax()].sd)
 
     def measures(point: Floats) -> Floats:
         vector, _, theta = accelerated.split(point)
@@ -239,11 +200,49 @@ def _effects(problem: Problem, fitted: Fitted, exposure: Exposure) -> _Effects:
         ) / 1e-6
     found = np.column_stack([values, accelerated.error_root(point, slopes)])
     log_speed = found[1 : 1 + count]
-    gap = found[1 + count :] if units else np.zeros_like(log_speed)
+    gap = found[1 + count :][:count] if units else np.zeros_like(log_speed)
     factors, freedom = exposure.small_sample(problem.panel.last_time)
     for each in log_speed, gap:
         each[:, 1:] *= factors[:, None]
-    return _Effects(log_speed, gap, found[0], freedom)
+    return _Effects(log_speed, gap, found[0], found[1 + 2 * count :].sum(axis=0), freedom)
+
+
+def _earlier(
+    model: DpsModel,
+    problem: Problem,
+    exposure: Exposure,
+    effects: _Effects,
+    start: float,
+    same_age: bool,
+) -> Floats | None:
+    """By how many years each group is younger at the model's reference. It is as in `_Effects`.
+
+    A group may enter younger, enter further along, or run faster. Which of these shows an earlier
+    disease depends on how the cohort was recruited, so all three count.
+    """
+    from statsmodels.api import OLS
+
+    past, low, high = model.timeline.intervals(np.array([start]))[:, 0]
+    if exposure.kind != "observed" or not model.cohort.time_is_age or np.isnan(past):
+        return None
+    panel, features, count = problem.panel, problem.design.features, len(exposure.contrasts)
+    others = [TIMED + features.index(f) for f in _others(problem, exposure.group)]
+    others = [0, *(at for at in others if features[at - TIMED].column != "age")]
+    ages = OLS(panel.entry_age, np.hstack([exposure.values, panel.covariates[:, others]])).fit(
+        cov_type="HC2"
+    )
+    # Each row is an estimate, and then that moved a little by each independent error.
+    fitted = np.vstack([effects.rate, effects.by_age, effects.gap, effects.log_speed])
+    errors = block_diag(fitted[:, 1:], np.diag(ages.bse[:count]), (high - low) / (2 * Z))
+    estimates = np.concatenate([fitted[:, 0], ages.params[:count], [past]])[:, None]
+    moved = np.hstack([estimates, estimates + _STEP * errors])
+    (rate, by_age), gap, log_speed, older, (past,) = np.split(moved, 2 + count * np.arange(4))
+    older = np.zeros_like(older) if same_age else older
+    shares, ahead = exposure.values.mean(axis=0), (gap + by_age * older) / rate
+    # In years at the reference group's speed, and for that group.
+    past = past * np.exp(shares @ log_speed) - shares @ ahead
+    earlier = (past + ahead) * np.exp(-log_speed) - past - older
+    return np.hstack([earlier[:, :1], (earlier[:, 1:] - earlier[:, :1]) / _STEP])
 
 
 def _interval(measure: Floats, freedom: float) -> Floats:
@@ -263,7 +262,9 @@ def _p(measure: Floats, freedom: float) -> float:
     return float(2 * stdtr(freedom, -abs(measure[0]) / np.linalg.norm(measure[1:])))
 
 
-def _table(effects: _Effects, exposure: Exposure, years: float) -> pd.DataFrame:
+def _table(
+    effects: _Effects, earlier: Floats | None, exposure: Exposure, years: float
+) -> pd.DataFrame:
     if not effects.rate[0] > CLEAR * np.linalg.norm(effects.rate[1:]):
         raise InputError(
             "The typical subject does not clearly progress, so there is no speed to compare, and "
@@ -272,8 +273,11 @@ def _table(effects: _Effects, exposure: Exposure, years: float) -> pd.DataFrame:
     rows = []
     for j, contrast in enumerate(exposure.contrasts):
         gap, speed, freedom = effects.gap[j], effects.log_speed[j], effects.freedom[j]
+        if earlier is not None:
+            own = earlier[j], freedom
+            rows.append((contrast, EARLIER, *_interval(*own), _p(*own)))
         if exposure.kind == "observed":
-            rows.append((contrast, EARLIER, *_ratio(gap, effects.rate, freedom), _p(gap, freedom)))
+            rows.append((contrast, AHEAD, *_ratio(gap, effects.rate, freedom), _p(gap, freedom)))
         change, p = np.expm1(_interval(speed, freedom)), _p(speed, freedom)
         rows.append((contrast, FASTER, *100 * change, p))
         if exposure.kind != "observed":
@@ -313,16 +317,9 @@ def _by_marker(problem: Problem, exposure: Exposure) -> pd.DataFrame:
 
 
 def _courses(
-    model: DpsModel,
-    own: Cohort,
-    problem: Problem,
-    fitted: Fitted,
-    effects: _Effects,
-    exposure: Exposure,
+    model: DpsModel, starts: pd.Series, fitted: Fitted, effects: _Effects, exposure: Exposure
 ) -> pd.DataFrame:
-    """Each group's mean score after entry, on the model's own scale."""
-    scores = model.calibration.scores(model.staging(own).posterior.means[:, 0])
-    starts = pd.Series(scores, own.visits["subject"].unique()).reindex(problem.panel.ids)
+    """Each group's mean score after entry, on the model's own scale, which `starts` are on."""
     unit = starts.std(ddof=0) / fitted.subjects.moments[:, 0].std()
     reference = np.zeros_like(effects.rate)
     gaps, speeds = (np.vstack([reference, each]) for each in (effects.gap, effects.log_speed))

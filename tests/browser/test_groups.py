@@ -24,9 +24,11 @@ def test_a_comparison_stays_with_its_settings(page, workspace, check_accessibili
     choose(page, "group", "group")
     expect(page.locator("#groups-against")).to_have_value("0")
     page.get_by_role("button", name="Compare").dblclick()
-    expect(result).to_contain_text(re.compile(r"For group 1 against 0.*years earlier.*% faster"))
+    expect(result).to_contain_text(
+        re.compile(r"For group = 1 against group = 0.*years earlier.*% faster")
+    )
     expect(result).to_contain_text("an association, and not an effect")
-    expect(result.locator(".js-plotly-plot").last).to_contain_text("group 1")
+    expect(result.locator(".js-plotly-plot").last).to_contain_text("group = 1")
     page.screenshot(path=tmp_path / "groups.png", full_page=True)
     check_accessibility(page)
 
@@ -50,5 +52,5 @@ def test_a_comparison_stays_with_its_settings(page, workspace, check_accessibili
     with page.expect_download() as download:
         page.get_by_role("button", name="Table (CSV)").click()
     table = pd.read_csv(download.value.path())
-    assert list(table["measure"]) == ["years earlier", "percent faster"]
+    assert list(table["measure"]) == ["years earlier", "years ahead at entry", "percent faster"]
     expect(result).to_contain_text(f"{table['estimate'][0]:.1f} years earlier")

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from benchmarks.dps_groups import two_groups
-from dps_core import InputError, fit_dps
+from benchmarks.dps_groups import HALFWAY, two_groups
+from dps_core import InputError, fit_dps, read_cohort
 from dps_core.dps.estimation.exposure import Exposure, Grouping
-from dps_core.dps.groups import EARLIER, FASTER, NOT_AN_EFFECT, SAVED, compare_groups
+from dps_core.dps.groups import compare_groups
+from dps_core.dps.results.comparison import AHEAD, EARLIER, FASTER, NOT_AN_EFFECT, SAVED
 
 
 def compared(kind, earlier, faster):
@@ -15,13 +17,40 @@ def compared(kind, earlier, faster):
 def test_carriers_who_start_earlier_and_progress_faster():
     found = compared("observed", 3, 40)
     table = found.table.set_index("measure")
-    for measure, truth in (EARLIER, 3), (FASTER, 40):
+    for measure, truth in (AHEAD, 3), (FASTER, 40):
         assert 0 < table["low"][measure] < truth < table["high"][measure]
     assert "years earlier" in found.sentences()[0] and found.sentences()[-1] == NOT_AN_EFFECT
     ends = found.courses.groupby("group").last()
-    assert ends["high"]["group 0"] < ends["low"]["group 1"] < ends["score"]["group 1"]
+    assert ends["high"]["group = 0"] < ends["low"]["group = 1"] < ends["score"]["group = 1"]
     entry = found.markers.query("measure == 'at entry'").set_index("marker")
     assert entry["low"]["late"] > 0 > entry["high"]["middle"]
+
+
+@pytest.mark.parametrize("sampled_by", ["age", "stage"])
+@pytest.mark.parametrize(("earlier", "faster"), [(4, 0), (0, 50)])
+def test_years_earlier_are_at_the_reference_however_subjects_were_recruited(
+    sampled_by, earlier, faster
+):
+    cohort = two_groups("observed", earlier, faster, 0, 400, sampled_by=sampled_by)
+    found = compare_groups(fit_dps(cohort, reference=HALFWAY), cohort, "group")
+    table = found.table.set_index("measure")
+    assert table["low"][EARLIER] < earlier < table["high"][EARLIER]
+    # Speeds are compared at one stage, and sampling by age puts a faster group at an earlier one.
+    if sampled_by == "stage" or not faster:
+        assert table["low"][FASTER] < faster < table["high"][FASTER]
+    assert table["high"][EARLIER] - table["low"][EARLIER] < 4
+    assert "subjects reached late 2 " in found.sentences()[0]
+
+
+def test_a_slowing_is_found_whole_where_change_flattens_in_both_arms():
+    random, owner = np.random.default_rng(0), np.arange(300).repeat(7)
+    years, arm = np.tile(np.arange(7) / 4, 300), owner % 2
+    change = 16 * random.lognormal(0, 0.3, 300)[owner] * -np.expm1(-years * (1 - 0.25 * arm))
+    loss = random.normal(30, 5, 300)[owner] + change + random.normal(0, 1.5, len(owner))
+    table = pd.DataFrame({"subject": owner, "years": years, "arm": arm, "loss": loss})
+    cohort = read_cohort(table, covariates=["arm"], higher_is_worse=["loss"])
+    speed = compare_groups(fit_dps(cohort), cohort, "arm", kind="randomised").table.iloc[0]
+    assert speed["low"] < -25 < speed["high"] < -10
 
 
 @pytest.mark.parametrize("kind", ["randomised", "started"])

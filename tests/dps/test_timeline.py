@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 
 from benchmarks.dps_years import on_a_timeline
 from dps_core import InputError, Scored, fit_dps
@@ -55,6 +57,19 @@ def test_an_age_at_diagnosis_allows_for_the_subjects_own_threshold(course):
     assert ((visits["age"] < low) & diagnosed).sum() <= 0.02 * diagnosed.sum()
     # Thresholds have an SD of a year, so no interval can be much under 3.3 years of the course.
     assert 2 < np.nanquantile(high - low, 0.1) < 4
+
+
+def test_no_years_are_counted_on_a_plateau_that_subjects_may_never_leave():
+    random, owner = np.random.default_rng(0), np.arange(300).repeat(4)
+    ages = random.uniform(55, 80, 300)[owner] + np.tile(2.0 * np.arange(4), 300)
+    since = np.where(random.random(300) < 0.6, random.normal(60, 8, 300), np.inf)[owner]
+    load = 120 * expit((ages - since - 8) / 5) + random.normal(0, 3, len(owner))
+    table = pd.DataFrame({"subject": owner, "age": ages, "load": load})
+    model = fit_dps(table, worse={"load": "up"}, reference="load=25")
+    visits = pd.DataFrame({"subject": np.repeat(["flat", "rising"], 3), "age": [66, 69, 72] * 2})
+    staged = model.stage(visits.assign(load=[1, -1, 0, 5, 9, 15])).groupby("subject").last()
+    assert staged.loc["flat", ["disease_years_low", "age_at_reference"]].isna().all()
+    assert staged.loc["rising", "age_at_reference"] == pytest.approx(75.3, abs=1.5)
 
 
 def test_years_count_from_a_cut_point(course):

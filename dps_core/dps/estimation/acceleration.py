@@ -9,6 +9,9 @@ for their score, and for each marker's own trend and slope. exp(θ) is then a ra
 Where exposures begin during follow-up, exposed time is also late time, and whatever the model
 misses about late time would pass for their effect. So t itself then runs, for everyone, at the
 speed exp(φ P(t)), where P is the share of those exposures that have begun, less its mean.
+
+In a trial, change often flattens or quickens with the time since entry, in both arms. A slower arm
+gets there later, so there it is t′ that runs at such a speed, and P is the share of the trial.
 """
 
 from collections.abc import Callable
@@ -28,7 +31,7 @@ _KRYLOV_STEPS, _FLATTEST = 5, 0.4
 _SETTLED = 1e-4
 _TOLERANCE = 5e-3
 _PRIOR_SD = 2.0  # of θ: it only keeps a group that does not progress at all finite
-_COMMON_SD = 0.5  # of φ
+_COMMON_SD, _TRIAL_SD = 0.5, 1.5  # of φ
 _KNOTS = 200
 
 
@@ -37,11 +40,19 @@ class Accelerated:
     likelihood: MarginalLikelihood
     exposures: Floats  # (subjects, terms)
     begins: Floats  # (subjects)
+    is_trial: bool = False
 
     def fit(self, initial: Floats) -> Optimum:
         """Of the free parameters, followed by φ if there is one, and then by θ."""
         point = np.append(initial[self.likelihood.prior.free], np.zeros(len(self._sds)))
         self._gradients(point)  # places the nodes
+        if (optimum := self._maximised(point)).converged:
+            return optimum
+        # The nodes' moves can stop a search short, as in `maximise_likelihood`.
+        held = replace(self, likelihood=self.likelihood.with_fixed_nodes())
+        return held._maximised(optimum.parameters)
+
+    def _maximised(self, point: Floats) -> Optimum:
         guess = self._information(point)
         return maximise(
             self._evaluate, point, curvature=guess, tolerance=_TOLERANCE, quadrature_error=1.0
@@ -59,13 +70,16 @@ class Accelerated:
 
     @cached_property
     def _sds(self) -> Floats:
-        common = [_COMMON_SD] if len(self._late) else []
+        common = [_TRIAL_SD] if self.is_trial else [_COMMON_SD] if len(self._late) else []
         return np.append(common, np.full(self.exposures.shape[1], _PRIOR_SD))
 
     @cached_property
     def _begun(self) -> tuple[Floats, Floats]:
         """Times, and P at them."""
         time = self.likelihood.data.time
+        if self.is_trial:  # a faster arm's clock runs past the end
+            knots = np.linspace(0, 3 * time.max(), _KNOTS)
+            return knots, (knots - time.mean() / 2).clip(max=time.max()) / time.max()
         knots = np.linspace(0, time.max(), _KNOTS)
         counts = np.searchsorted(self._late, knots) - np.searchsorted(self._late, time / 2).mean()
         return knots, counts / len(self._late)
@@ -80,18 +94,24 @@ class Accelerated:
         self, likelihood: MarginalLikelihood, common: Floats, log_ratios: Floats
     ) -> MarginalLikelihood:
         data, gain = self.likelihood.data, np.expm1(log_ratios)
-        time, until, begins = data.time, self.likelihood.cases.until, self.begins
-        if len(common):
+        until = self.likelihood.cases.until
+
+        def shared(time: Floats) -> Floats:
+            if not len(common):
+                return time
             knots, shares = self._begun
             gained = cumulative_trapezoid(np.expm1(common * shares), knots, initial=0)
-            time, until, begins = (t + np.interp(t, knots, gained) for t in (time, until, begins))
+            return time + np.interp(time, knots, gained)
 
         def clock(time: Floats, who: np.ndarray | slice) -> Floats:
-            return time + gain[who] * np.maximum(time - begins[who], 0)
+            if self.is_trial:
+                return shared(time + gain[who] * time.clip(0))
+            time = shared(time)
+            return time + gain[who] * np.maximum(time - shared(self.begins)[who], 0)
 
         return replace(
             likelihood,
-            data=data._replace(time=clock(time, self._owner)),
+            data=data._replace(time=clock(data.time, self._owner)),
             cases=likelihood.cases._replace(until=clock(until, slice(None)) + 1e-9),
         )
 

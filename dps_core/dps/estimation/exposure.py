@@ -187,8 +187,8 @@ class Exposure:
         elif levels := _covariate(cohort, group).levels:
             levels = tuple(level for level in levels if (cells == level).any())
             values = np.transpose([cells == level for level in levels[1:]]) * 1.0
-            names = [f"{group} {level}" for level in levels]
-            contrasts = [f"{name} against {levels[0]}" for name in names[1:]]
+            names = [f"{group} = {level}" for level in levels]
+            contrasts = [f"{name} against {names[0]}" for name in names[1:]]
             counts = [(cells == level).sum() for level in levels]
         else:
             values, names = cells.to_numpy(float) - cells.mean(), [f"Mean {group}", "One unit more"]

@@ -15,7 +15,7 @@ from scipy.special import expit, logit, ndtri
 from dps_core.cohort.cohort import ONSET_COLUMNS, Cohort
 from dps_core.dps.prediction.posterior import weighted_quantiles
 from dps_core.dps.prediction.staging import Staging
-from dps_core.dps.results.effects import lowest_rate
+from dps_core.dps.results.effects import Z, lowest_rate
 from dps_core.dps.results.timeline import LONGEST, Timeline
 from dps_core.model.base import INTERVAL, SUFFIXES
 from dps_core.model.summary import stages_of
@@ -57,7 +57,10 @@ def own_ages(timeline: Timeline, subjects: pd.DataFrame, cohort: Cohort) -> pd.D
     known = np.abs(ages - entry) <= LONGEST
     if is_age:
         known &= (ages > 0) & (ages <= np.fmax.reduce(seen, axis=1, keepdims=True, initial=OLDEST))
-    known &= np.isfinite(seen[:, :1])  # or else no marker was measured
+    # Whoever may still be on the first plateau, where no rate was seen, may never get there.
+    start, rate, sd = (subjects[[name]].to_numpy(float) for name in ("start", "rate", "start_sd"))
+    latest = start + rate * (seen[:, :1] - entry) - Z * np.nan_to_num(sd)
+    known &= np.isfinite(timeline.years(np.minimum(latest, timeline.score))) | (seen[:, 2:] > 0)
     known[subjects["start_sd"].isna(), 1:] = False
     names = [f"{'age' if is_age else 'time'}_at_reference{end}" for end in SUFFIXES]
     return pd.DataFrame(np.where(known, ages, np.nan), subjects.index, names)

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 LONGEST = 40.0
 """Years from the reference. No cohort says what a subject does over more."""
 
+_SEEN_WITHIN = 20.0  # years, in which the markers must change by their scatter
 _POINTS = 201
 _MARGIN = 0.25  # of the observed scores' range, for the intervals of the outermost visits
 _STEP = 1e-3  # of a standard error
@@ -86,7 +87,7 @@ class Timeline:
             return self.unreached
         if len(self._table[0]) < 2:
             return (
-                f"Years are not defined: at {self.label}, the typical rate is not clearly above "
+                f"Years are not defined: at {self.label}, the typical change is not clearly above "
                 "zero, so a typical subject may never pass that point."
             )
         return None
@@ -195,6 +196,8 @@ class Timeline:
         """The scores about the reference that have years, those years, and their grid places."""
         grid, (rates, _, errors) = self._grid, self._rates
         here, clear = np.searchsorted(grid, self.score), rates > CLEAR * errors
+        # On a plateau no rate was seen. It is only carried over from the subjects who change.
+        clear &= _SEEN_WITHIN * rates * _visibility(self.model, grid) > 1
         years = cumulative_trapezoid(1 / np.where(clear, rates, 1.0), grid, initial=0)
         years -= years[here]
         clear &= np.abs(years) <= LONGEST
@@ -286,7 +289,20 @@ def _resolved(model: "DpsModel", reference: str) -> tuple[float, str]:
         first, last = model.typical_values(name, np.array([low, high]))
         why = why or f"typically runs only from {first:.3g} to {last:.3g} in this cohort"
         raise InputError(f"Cannot count years from {reference}: {name} {why}.")
-    return score, f"a typical {model.markers[place].label or name} of {value:g}"
+    return score, f"{model.markers[place].label or name} {value:g}"
+
+
+def _visibility(model: "DpsModel", scores: Floats) -> Floats:
+    """How far the markers move together for a point of the score, in SDs of their scatter."""
+    knots, total = np.linspace(scores[0], scores[-1], _KNOTS), np.zeros(_KNOTS)
+    latent, fit = model.calibration.uncalibrated(knots), model.unpacked
+    for typical, share in zip(fit.typical, fit.layout.shares(fit.vector), strict=True):
+        for name in model.marker_names:
+            values = typical.recorded(name, latent)
+            variances = values.var(axis=-1)
+            slopes = np.gradient(values.mean(axis=-1), knots)
+            total += share * slopes**2 / (variances + 1e-3 * variances.max() + 1e-300)
+    return np.interp(scores, knots, np.sqrt(total))
 
 
 def _mean_rates(model: "DpsModel", vector: Floats, scores: Floats) -> Floats:

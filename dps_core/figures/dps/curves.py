@@ -61,7 +61,7 @@ class Axis:
 
     @property
     def short_title(self) -> str:
-        return "Years of the typical course" if self.timeline else SCORE_TITLE
+        return "Years from the reference" if self.timeline else SCORE_TITLE
 
     def chart(self, name: str, title: str, figure: go.Figure, caption: str, source: str) -> Chart:
         if self.timeline is None:

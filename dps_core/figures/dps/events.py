@@ -26,8 +26,18 @@ _RATE_STEP = 0.1  # score points a year
 def event_blocks(model: DpsModel, scored: Scored | None) -> list[Block]:
     blocks: list[Block] = [_ratio_table(model, event) for event in model.estimates.design.hazards]
     if scored and model.capabilities.forecasts and not model.why_not_for_staging:
-        blocks = [*_incidence_blocks(scored), *blocks]
+        blocks = [_counts(scored), *_incidence_blocks(scored), *blocks]
     return blocks
+
+
+def _counts(scored: Scored) -> str:
+    panel = scored.model.estimates.design.panel(scored.model.fitted_cohort(scored.cohort))
+    design, years = scored.model.estimates.design, panel.exit_time.clip(0).sum(axis=0)
+    return " ".join(
+        f"{_words(kind).capitalize()}: {count:,.0f} of {len(panel.ids):,} subjects, in "
+        f"{at_risk * design.time_unit:,.0f} years at risk."
+        for kind, count, at_risk in zip(design.hazards, panel.event.sum(axis=0), years, strict=True)
+    )
 
 
 def _words(event: str) -> str:
@@ -35,11 +45,12 @@ def _words(event: str) -> str:
 
 
 def _ratio_table(model: DpsModel, event: str) -> Table:
+    beyond = f"{'worse' if model.capabilities.oriented else 'further'} than typical at that score"
     terms = {
-        "score": "Current score, for each point",
-        "rate": f"Rate, for each {_RATE_STEP:g} points a year",
+        "score": "Progression score, one point higher",
+        "rate": f"Progression, {_RATE_STEP:g} points a year faster",
         **feature_names(model),
-        **{f"own {m.name}": f"{short_name(m)}, 1 SD ahead of its curve" for m in model.markers},
+        **{f"own {m.name}": f"{short_name(m)}, 1 SD {beyond}" for m in model.markers},
     }
     table, rows = hazard_ratios(model), []
     for row in table[table["event"] == event].itertuples():
@@ -48,10 +59,10 @@ def _ratio_table(model: DpsModel, event: str) -> Table:
         cells = number(ratio, 2), interval(low, high, 2), wald_p(row.estimate, row.error)
         rows.append((terms[row.term], *cells))
     caption = (
-        "Cause-specific, with the other terms held fixed. A marker is ahead of its curve when it "
-        "has moved further than is typical at that score; these ratios are shrunken towards 1. "
-        "The score at entry has no ratio of its own: it acts through the current score. These are "
-        "associations, not causes."
+        "Cause-specific, with the other terms held fixed. The score is the current one; the "
+        f"cohort's run from {interval(*model.cohort.usual_scores, 0)}. The markers' own ratios are "
+        "shrunken towards 1. For the ratio of another covariate, choose it on the fit form. These "
+        "are associations, not causes."
     )
     columns = ["Term", "Hazard ratio", "90% interval", "p"]
     return Table(f"Hazard of {_words(event)}", pd.DataFrame(rows, columns=columns), caption)

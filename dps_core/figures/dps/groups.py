@@ -8,15 +8,17 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from dps_core.cohort.cohort import Cohort
-from dps_core.dps.groups import (
+from dps_core.dps.groups import compare_groups
+from dps_core.dps.model import DpsModel
+from dps_core.dps.results.comparison import (
     EARLIER,
     FASTER,
     NOT_AN_EFFECT,
     SAVED,
+    SIDES,
     GroupComparison,
-    compare_groups,
+    decimals,
 )
-from dps_core.dps.model import DpsModel
 from dps_core.figures.fit_blocks import labelled
 from dps_core.figures.numbers import decimals_for, interval, number, p_value
 from dps_core.figures.panels import add_footnote, in_panel, panel_figure
@@ -24,12 +26,10 @@ from dps_core.figures.sections import Block, Chart, Contents, Notice, Section, T
 from dps_core.figures.theme import INK, MUTED, plain, series_style, translucent
 
 KINDS = {
-    "observed": "A fact at entry, such as a genotype",
+    "observed": "A fact at entry",
     "randomised": "A trial's randomised arm",
     "started": "A treatment that starts during follow-up",
 }
-_DECIMALS = {EARLIER: 1, FASTER: 0, SAVED: 1}
-_SIDES = {EARLIER: ("later", "earlier"), FASTER: ("slower", "faster"), SAVED: ("lost", "saved")}
 _HOW_COURSES_START = {
     "observed": "Each group starts at its own mean score, for subjects who are otherwise alike.",
     "randomised": "The arms start alike, since they were randomised.",
@@ -59,7 +59,7 @@ def group_blocks(model: DpsModel, found: GroupComparison) -> list[Block]:
     if events := model.capabilities.events:
         said.append(Notice(f"This compares the markers, not the risk of {' or '.join(events)}."))
     forest, courses = _forest(found), _courses(model, found)
-    shown: list[Block] = [forest, group_table(found), courses, _markers(model, found)]
+    shown: list[Block] = [forest, group_table(found), courses, marker_table(model, found)]
     if found.kind != "randomised":  # a figure may be downloaded alone
         for chart in forest, courses:
             add_footnote(chart.figure, "Not randomised: an association")
@@ -71,8 +71,7 @@ def group_table(found: GroupComparison) -> Table:
         (
             row["contrast"],
             _measure(found, row["measure"]),
-            number(row["estimate"], _DECIMALS[row["measure"]]),
-            interval(row["low"], row["high"], _DECIMALS[row["measure"]]),
+            *_figures(row),
             p_value(row["p"]),
         )
         for row in found.table.to_dict("records")
@@ -83,8 +82,18 @@ def group_table(found: GroupComparison) -> Table:
         f"{f' ({sizes})' if sizes else ''}. "
         f"Adjusted for {', '.join(found.adjusted_for) or 'nothing'}."
     )
+    if EARLIER in found.table["measure"].to_numpy():
+        caption += (
+            f" Years earlier compare the groups' typical ages at {found.reference}. Years ahead "
+            "at entry compare subjects of one age."
+        )
     columns = ["Comparison", "Measure", "Estimate", "95% interval", "p"]
     return Table("The difference", pd.DataFrame(rows, columns=columns), caption)
+
+
+def _figures(row: dict[Any, Any]) -> tuple[str, str]:
+    places = decimals(row["measure"], row["low"], row["high"])
+    return number(row["estimate"], places), interval(row["low"], row["high"], places)
 
 
 def _measure(found: GroupComparison, measure: str) -> str:
@@ -97,12 +106,9 @@ def _forest(found: GroupComparison) -> Chart:
     places = list(range(len(contrasts)))
     figure = panel_figure([_measure(found, each) for each in measures], "")
     for index, measure in enumerate(measures):
-        rows, decimals = found.table[found.table["measure"] == measure], _DECIMALS[measure]
+        rows = found.table[found.table["measure"] == measure]
         estimate, low, high = (rows[name].to_numpy() for name in ("estimate", "low", "high"))
-        texts = [
-            f"{number(middle, decimals)} ({interval(a, b, decimals)})"
-            for middle, a, b in zip(estimate, low, high, strict=True)
-        ]
+        texts = ["{} ({})".format(*_figures(row)) for row in rows.to_dict("records")]
         axes = in_panel(index)
         figure.add_trace(
             go.Scatter(
@@ -127,7 +133,7 @@ def _forest(found: GroupComparison) -> Chart:
         )
         reach = 1.25 * max(-low.min(), high.max())
         least = max(-reach, -100) if measure == FASTER else -reach  # which is standing still
-        title = "← {} | {} →".format(*_SIDES[measure])
+        title = "← {} | {} →".format(*SIDES[measure])
         across = {"matches": None, "range": [least, reach], "title_text": title}
         figure.update_xaxes(across, selector=index)
     figure.update_yaxes(range=[len(places) - 0.4, -0.8], tickvals=[], showline=False)
@@ -171,18 +177,21 @@ def _courses(model: DpsModel, found: GroupComparison) -> Chart:
     return Chart("groups-courses", "The course of each group", figure, caption)
 
 
-def _markers(model: DpsModel, found: GroupComparison) -> Block:
+def marker_table(model: DpsModel, found: GroupComparison) -> Block:
     if found.markers.empty:
         return Notice("No marker has enough subjects for a comparison of its own.")
     titles, rows = {marker.name: marker.title for marker in model.markers}, []
     for row in found.markers.to_dict("records"):
-        decimals = decimals_for((row["high"] - row["low"]) / 4)
-        figures = number(row["estimate"], decimals), interval(row["low"], row["high"], decimals)
+        places = decimals_for((row["high"] - row["low"]) / 4)
+        figures = number(row["estimate"], places), interval(row["low"], row["high"], places)
         about = titles[row["marker"]], row["contrast"], row["measure"].capitalize()
         rows.append((*about, *figures, p_value(row["p"])))
     columns = ["Marker", "Comparison", "Measure", "Difference", "95% interval", "p"]
     caption = (
-        "In each marker's units, by plain regression with the same adjustments, so it owes "
-        "nothing to the score. The p-values are not corrected for the number of markers."
+        "In each marker's units, by plain regression with the same adjustments and age, so it "
+        "owes nothing to the score. These are differences of means over all stages, so they "
+        "need not match the curves, which follow one typical subject: a marker that is near its "
+        "plateau can change less in the faster group. The p-values are not corrected for the "
+        "number of markers."
     )
     return Table("Each marker's own difference", pd.DataFrame(rows, columns=columns), caption)

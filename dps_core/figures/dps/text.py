@@ -114,9 +114,9 @@ def _trust(model: DpsModel, ordering: Ordering) -> str:
                 else "simulations reproduce the cohort's change"
             )
         parts.append(_validation(model))
-    return (
-        f"This rests on {model.cohort.subjects:,} subjects{': ' * bool(parts)}{'; '.join(parts)}."
-    )
+    events = _listed([kind.replace("_", " ") for kind in model.capabilities.events])
+    whom = f"{model.cohort.subjects:,} subjects" + f", with {events} modelled" * bool(events)
+    return f"This rests on {whom}{': ' * bool(parts)}{'; '.join(parts)}."
 
 
 def _validation(model: DpsModel) -> str:

@@ -23,7 +23,7 @@ def year_blocks(timeline: Timeline) -> list[Block]:
 def years_in_words(years: float, low: float, high: float, label: str) -> str:
     """As in "7 years (5 to 9) before diagnosis"."""
     before, width = years < 0, np.nanmax([0, high - years, years - low])
-    decimals, side = int(width < _PRECISE or abs(years) < _PRECISE), "before" if before else "after"
+    decimals, side = int(width < _PRECISE or abs(years) < 2 * _PRECISE), "before" if before else "after"
     near, far = (-high, -low) if before else (low, high)
     size, first, last = (number(abs(each), decimals) for each in (years, low, high))
     amount = f"{size} {'year' if size == '1' else 'years'}"
@@ -101,7 +101,7 @@ def _course_chart(timeline: Timeline) -> Chart:
     )
     if (timeline.span != timeline.model.cohort.usual_scores).any():
         caption += (
-            " Beyond this line the typical rate is not clearly above zero, or the time is over "
+            " Beyond this line the typical change is not clearly above zero, or the time is over "
             f"{LONGEST:g} years, so years are not defined."
         )
     return Chart("timeline", "The typical course", figure, caption)
