@@ -284,7 +284,8 @@ def test_incidence_by_stage_is_the_share_who_died_and_is_predicted():
     [
         ((-7.2, -9.1, -5.3), "7 years (5 to 9) before it"),
         ((3.24, 2.9, 3.6), "3.2 years (2.9 to 3.6) after it"),
-        ((-1.2, -4.0, 1.6), "1 year before it (from 4 before to 2 after)"),
+        ((-1.2, -4.0, 1.6), "1.2 years before it (from 4.0 before to 1.6 after)"),
+        ((0.02, 0.01, 0.03), "7 days (4 to 11) after it"),
         ((2.0, np.nan, np.nan), "2.0 years after it"),
         ((-12.0, np.nan, -8.0), "12 years (at least 8) before it"),
     ],

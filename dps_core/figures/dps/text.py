@@ -61,7 +61,9 @@ def _order(model: DpsModel, ordering: Ordering) -> str:
     if not clear:
         return "Every marker's change is small against its noise, so they are not put in order."
     first, last = (_names(model, [name]) for name in (clear[0], clear[-1]))
-    way = "As the disease advances" if model.capabilities.oriented else "As the score rises"
+    progresses = not (model.capabilities.forecasts and model.timeline.why_undefined)
+    is_disease = model.capabilities.oriented and progresses
+    way = "As the disease advances" if is_disease else "From low scores to high"
     found = f"{way}, {first} changes first and {last} last"
     near = np.ptp(model.cohort.usual_scores) / 20
     if len(clear) > 2:  # a marker that is level with the first or the last is named with it

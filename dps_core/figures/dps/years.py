@@ -12,6 +12,7 @@ from dps_core.figures.numbers import number
 from dps_core.figures.sections import Block, Chart, Notice, Table
 
 _PRECISE = 1.0  # years: with a smaller margin of error, tenths are given
+_BRIEF = 0.2  # years: under this, days are given
 
 
 def year_blocks(timeline: Timeline) -> list[Block]:
@@ -22,11 +23,14 @@ def year_blocks(timeline: Timeline) -> list[Block]:
 
 def years_in_words(years: float, low: float, high: float, label: str) -> str:
     """As in "7 years (5 to 9) before diagnosis"."""
+    unit = "year"
+    if np.nanmax(np.abs([years, low, high])) < _BRIEF:
+        unit, (years, low, high) = "day", 365.25 * np.array([years, low, high])
     before, width = years < 0, np.nanmax([0, high - years, years - low])
     decimals, side = int(width < _PRECISE or abs(years) < 2 * _PRECISE), "before" if before else "after"
     near, far = (-high, -low) if before else (low, high)
     size, first, last = (number(abs(each), decimals) for each in (years, low, high))
-    amount = f"{size} {'year' if size == '1' else 'years'}"
+    amount = f"{size} {unit}{'s' * (size != '1')}"
     if near < 0:
         return f"{amount} {side} {label} ({_across_zero(low, high, first, last)})"
     least, most = (last, first) if before else (first, last)

@@ -125,7 +125,7 @@ def standing(outlook: Outlook) -> Statement:
     detail += filter(None, [model.score_meaning, _NOT_ORIENTED * (not model.capabilities.oriented)])
     headline = f"{model.score_label}: {number(score.value, 1)}"
     years = outlook.typical_years
-    if years and np.isnan(years.low) and years.high < 0:  # they may be on the first plateau
+    if years and np.isnan(years.low) and years.high < -1:  # they may be on the first plateau
         detail.insert(0, f"{_TYPICAL_YEARS} They may never get there. {headline};")
         when = years_in_words(years.high, np.nan, np.nan, model.years_origin)
         headline = f"Like a typical subject at least {when}"
