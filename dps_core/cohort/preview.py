@@ -11,7 +11,7 @@ from dps_core.cohort.guess import Attempt
 from dps_core.cohort.mapping import MarkerSettings
 from dps_core.cohort.names import is_identifying
 from dps_core.cohort.presets import preset_named
-from dps_core.cohort.visits.exits import meanings
+from dps_core.cohort.visits.statuses import meanings
 
 _ROWS, _COLUMNS = 6, 30
 _MOST_CODES = 32

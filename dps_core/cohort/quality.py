@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dps_core.cohort.names import is_identifying, listed
 from dps_core.records import Ints
 
-Action = Literal["row dropped", "row merged", "cell blanked", "row padded"]
+Action = Literal["row dropped", "row merged", "cell blanked", "row padded", "time estimated"]
 
 EMPTY_ROW = "empty row"
 NO_VISIT = "neither a time nor a marker's value"

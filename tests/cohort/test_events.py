@@ -88,7 +88,7 @@ def test_start_stop_and_event(read):
 def test_an_age_at_death_alone_censors_the_others_at_their_last_visit(read):
     cohort = read(VISITS.assign(age_death=[73.5, None, None, None, None, None])).cohort
     assert exits(cohort) == {"a": (73.5, "death"), "b": (62, ""), "c": (81, "")}
-    assert "blank for 2 of the subjects" in " ".join(cohort.notes)
+    assert "no end of follow-up for 2 of the subjects" in " ".join(cohort.notes)
 
 
 def test_a_register_of_deaths_traces_survivors_past_their_last_visit():
@@ -119,10 +119,13 @@ def test_an_age_at_death_in_whole_years_may_be_below_the_last_visits(read):
     assert exits(read(table).cohort)["a"] == (71.5, "death")
 
 
-def test_an_event_with_no_time_is_reported(read):
-    cohort = read(TIDY.replace("73.5", "")).cohort
-    assert exits(cohort) == EXPECTED | {"a": (71, "")}
-    assert "an event with no time" in " ".join(cohort.notes)
+def test_an_event_with_no_time_counts_after_the_usual_delay(read):
+    reading = read(TIDY.replace("73.5", ""))
+    assert exits(reading.cohort) == EXPECTED | {"a": (71.25, "death")}
+    assert "blank for 1 of the 2 subjects with an event" in " ".join(reading.cohort.notes)
+    assert reading.report["action"].tolist() == ["time estimated"]
+    with pytest.raises(InputError, match="blank for 2 of the 2 subjects with an event"):
+        read(TIDY.replace("73.5", "").replace("81.25", ""))
     with pytest.raises(InputError, match="but not when"):
         read(TABLE.drop(columns="exit_age"))
 
@@ -214,6 +217,17 @@ def test_adams_time_to_event_rows(read):
     cohort = read(text).cohort
     assert exits(cohort) == {"1": (72, "death"), "2": (83, "")}
     assert (cohort.marker_names, len(cohort.visits)) == (["ACTOT"], 4)
+
+
+def test_adam_states_a_unit_in_the_parameters_name(read):
+    text = """USUBJID,AGE,PARAMCD,PARAM,ADY,AVAL,CNSR
+1,70,ACTOT,ADAS,1,10,
+1,70,ACTOT,ADAS,366,14,
+1,70,OS,Overall Survival (months),,24,0
+"""
+    reading = read(text)
+    assert exits(reading.cohort) == {"1": (72, "death")}
+    assert reading.report.empty
 
 
 def test_pbcseq_gives_the_events_of_its_tidy_form(shared_data):

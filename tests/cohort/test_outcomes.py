@@ -7,6 +7,7 @@ import pytest
 
 from dps_core.cohort.read import read_cohort
 from dps_core.cohort.scales import known_scale
+from dps_core.errors import InputError
 
 WHO = np.repeat(np.arange(24), 3)
 VISITS = pd.DataFrame({"id": WHO, "age": np.tile([70, 71.1, 72.3], 24), "x": np.sqrt(range(72))})
@@ -98,3 +99,92 @@ def test_survivors_are_followed_until_their_last_contact():
 
 def test_a_death_does_not_take_another_events_time():
     assert not read_cohort(VISITS.assign(died=1 * DEAD, event=WHO % 2, event_age=73)).events
+
+
+DATED = VISITS.drop(columns="age").assign(
+    dob="1950-01-01", date=["2020-01-01", "2021-01-01", "2022-01-01"] * 24
+)
+YEARS = np.where(DEAD, 2.5, 3) + WHO / 1000
+
+
+def test_a_date_of_death_is_a_death_whatever_its_cause():
+    causes = ["cancer"] * 5 + ["unknown", None, "N/A"]
+    deaths = pd.DataFrame({"id": range(8), "date_of_death": "2022-06-01", "cause": causes})
+    cohort = read_cohort({"visits": DATED, "deaths": deaths}, exit="cause")
+    assert events(cohort) == {"death from cancer": 5, "death from an unknown cause": 3}
+    assert events(read_cohort(cohort.visits)) == events(cohort)
+    stale = VISITS.assign(died=1 * (WHO < 6), age_at_death=np.where(DEAD, 73, np.nan))
+    assert events(read_cohort(stale)) == {"death": 8}
+
+
+@pytest.mark.parametrize("alive", [0, None])
+def test_a_time_to_death_that_everyone_has_is_no_death(alive):
+    table = VISITS.assign(died=np.where(DEAD, 1, alive), years_to_death=YEARS)
+    assert events(read_cohort(table)) == {"death": 8}
+
+
+def test_an_unknown_exit_is_asked_about_and_an_unknown_vital_status_censors():
+    status = np.select([WHO < 2, DEAD], ["Unknown", "death"], "alive")
+    table = VISITS.assign(exit=status, exit_age=73)
+    with pytest.raises(InputError, match=r"unknown for 2 of the subjects.*unknown=EVENT"):
+        read_cohort(table)
+    assert events(read_cohort(table, exit_codes="unknown=death")) == {"death": 8}
+    assert events(read_cohort(table, exit_codes="unknown=")) == {"death": 6}
+    vital = read_cohort(table.rename(columns={"exit": "vital_status"}))
+    assert events(vital) == {"death": 6} and "unknown for 2" in " ".join(vital.notes)
+
+
+@pytest.mark.parametrize(
+    ("columns", "kind"),
+    [
+        ({"os_months": 12 * YEARS, "os_status": np.where(DEAD, "1:DECEASED", "0:LIVING")}, "death"),
+        ({"OS.years": YEARS, "OS": 1 * DEAD}, "death"),
+        ({"followup_years": YEARS, "alive": 1 * ~DEAD}, "death"),
+        ({"survival_years": YEARS, "censored": 1 * ~DEAD}, "event"),
+        ({"year_of_death": np.where(DEAD, "2022.0", "")}, "death"),
+        ({"death_year": np.where(DEAD, 2022, 0), "death_month": np.where(DEAD, 7, 0)}, "death"),
+    ],
+)
+def test_outcomes_that_can_mean_one_thing_are_read(columns, kind):
+    cohort = read_cohort(DATED.assign(**columns))
+    assert (events(cohort), cohort.covariates) == ({kind: 8}, ())
+    assert cohort.visits.dropna()["exit_age"].to_numpy() == pytest.approx(72.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("columns", "needed"),
+    [
+        ({"futime_days": 365 * YEARS, "status": 1 + DEAD}, "unknown code 1, 2"),
+        ({"survival_years": YEARS, "cens": 1 * DEAD}, "unknown code 0, 1"),
+        ({"survival_years": YEARS}, "who had an event?"),
+        ({"status": np.where(DEAD, "dead", "alive")}, "but not when"),
+        ({"alive": 1 * ~DEAD}, "but not when"),
+        ({"year_of_death": np.where(DEAD, 2022 + WHO % 2, np.nan)}, "another date to count from"),
+    ],
+)
+def test_other_outcomes_say_what_is_needed_and_are_no_covariates(columns, needed):
+    cohort = read_cohort(VISITS.assign(**columns))
+    assert (cohort.events, cohort.covariates) == ((), ())
+    assert needed in " ".join(cohort.notes)
+
+
+def test_a_death_on_a_row_of_its_own():
+    deaths = pd.DataFrame({"id": range(8), "age": 72.9, "status": "dead"})
+    cohort = read_cohort(pd.concat([VISITS.assign(status="alive"), deaths]).sort_values("id"))
+    assert (events(cohort), len(cohort.visits), cohort.exclusions) == ({"death": 8}, 72, {})
+    assert cohort.visits["exit_age"].to_numpy() == pytest.approx(72.9)
+
+
+@pytest.mark.parametrize(
+    ("name", "died", "alive"),
+    [
+        ("age_at_death", 72.5, 0),
+        ("days_to_death", 913, 0),
+        ("days_to_death", 913, -1),
+        ("date_of_death", "2022-07-02", "1900-01-01"),
+        ("date_of_death", "2022-07-02", "2070-12-31"),
+    ],
+)
+def test_a_placeholder_for_the_living_is_no_death(name, died, alive):
+    cohort = read_cohort(DATED.assign(**{name: np.where(DEAD, died, alive)}))
+    assert (events(cohort), len(cohort.visits)) == ({"death": 8}, 72)

@@ -106,6 +106,14 @@ def guess_columns(rows: Rows, given: Mapping) -> Mapping:
     return given.changed(markers=[*markers, *given.ratios], ratios=(), covariates=covariates)
 
 
+def is_a_calendar_year(rows: Rows, name: str) -> bool:
+    if not _YEAR.search(key(name)):
+        return False
+    values = rows.numbers(name).values
+    values = values[(values > 0) & ~np.isin(values, USUAL_CODES)]
+    return bool(values.size and 1850 < np.median(values) < 2100)
+
+
 def _has_values(rows: Rows, name: str) -> bool:
     return not rows.columns[name].is_among([""]).all()
 
@@ -187,14 +195,16 @@ class _Columns:
         listed_markers = {*matching(preset.markers, names), *rows.parameters}
         treatments = preset.columns_for("treatments", names)
         kinds = {name: self._by_values(name) for name in names}
-        outcomes = self._outcomes([name for name in names if kinds[name] == "steady"], names)
         constant = [name for name in names if kinds[name] in ("steady", "covariate")]
+        outcomes = self._outcomes([n for n in names if kinds[n] == "steady"], constant, names)
         outcomes.update(filter(self._comes_with_an_event, constant))
         for name, kind in kinds.items():
             settings = mapping.settings.get(find(name, mapping.settings) or "")
             if settings and settings.worsens and kind in ("marker", "steady"):
                 kind = "steady" if self.single_visits else "marker"
-            elif name in facts or (kind == "steady" and self._is_a_calendar_year(name)):
+            elif name in facts or (
+                kind == "steady" and name not in outcomes and is_a_calendar_year(rows, name)
+            ):
                 kind = "covariate"
             elif name in listed_markers:
                 kind = "marker" if kind == "steady" and not rows.parameters else kind
@@ -219,10 +229,6 @@ class _Columns:
 
     def _has_few_values(self, name: str) -> bool:
         return len(self.rows.columns[name].distinct) <= 4
-
-    def _is_a_calendar_year(self, name: str) -> bool:
-        values = self.rows.numbers(name).values
-        return bool(_YEAR.search(key(name)) and 1850 < np.nanmedian(values) < 2100)
 
     def _by_values(self, name: str) -> Kind:
         """ "steady" is a number that does not change within a subject, but for slips."""
@@ -261,7 +267,9 @@ class _Columns:
         rows, exits = self.rows.copy(), None
         with suppress(Question):  # which is asked in its turn
             exits = read_exits(rows, self.mapping, read_times_of(rows, self.mapping))
-        return ~np.isnan(exits.kind) if exits else np.zeros(len(rows.subjects), bool)
+        if not exits:
+            return np.zeros(len(rows.subjects), bool)
+        return ~np.isnan(exits.kind) | np.isin(np.arange(len(exits.kind)), exits.strays)
 
     def _comes_with_an_event(self, name: str) -> bool:
         """Whether only those who had an event have a value, as with a cause or an autopsy."""
@@ -272,11 +280,11 @@ class _Columns:
         had = self._had_an_event
         return bool(had[holders].all() and had.mean() ** len(holders) < _BY_CHANCE)
 
-    def _outcomes(self, steady: list[str], names: list[str]) -> set[str]:
+    def _outcomes(self, steady: list[str], constant: list[str], names: list[str]) -> set[str]:
         """By name; a time with its status; or an age that most had not reached, with its flag."""
         outcomes = {*self.preset.columns_for("outcomes", names)}
         outcomes -= {n for n in outcomes if known_scale(n)}
-        flags = [name for name in steady if self._has_few_values(name)]
+        flags = [name for name in constant if self._has_few_values(name)]
         for name in steady:
             if timed := _TIME_TO.fullmatch(key(name)):
                 stem = re.escape(timed[1] or timed[2])

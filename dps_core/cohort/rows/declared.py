@@ -147,7 +147,10 @@ def _take_events(
     used: Mask = timed & np.isin(codes, chosen[:1])
     happened = flags.spread(flags.is_among(["0"]), len(rows), False)
     status = np.where(happened, kinds[chosen[0]] if chosen else "", "censored")
-    unit = next(iter(_distinct(units[used])), "days")
+    # ADaM puts the unit in the parameter's name, as in "Overall Survival (months)".
+    named = [word for title in set(titles[used]) for word in re.findall(r"\w{3,}", title)[-1:]]
+    unit = next(iter([*_distinct(units[used]), *filter(unit_named, named)]), "days")
+    rows.of_exits += np.flatnonzero(used).tolist()
     rows.columns[STATUS] = Column.of(np.where(used, status, ""))
     rows.columns[TIME_TO_EVENT] = replace(values.cells(used[values.rows]), unit=unit)
     # Such a row is no visit, whatever date it has.

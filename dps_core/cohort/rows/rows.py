@@ -30,6 +30,7 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     preferred: Mask | None = None  # the rows that the file flags for analysis
     optional: list[int] = field(default_factory=list)  # rows that a joined table added
+    of_exits: list[int] = field(default_factory=list)  # rows that end follow-up, and are no visit
     column_lines: dict[str, Ints] = field(default_factory=dict)  # of those from other tables
 
     def __len__(self) -> int:
@@ -51,9 +52,8 @@ class Rows:
 
     def copy(self) -> Self:
         """For trying a reading out, which leaves no trace here."""
-        return replace(
-            self, columns=dict(self.columns), live=self.live.copy(), findings=[], notes=[]
-        )
+        copy = replace(self, columns=dict(self.columns), live=self.live.copy(), findings=[])
+        return replace(copy, notes=[], of_exits=[*self.of_exits])
 
     def report_cells(self, name: str, cells: Mask, reason: str, *, fault: bool = True) -> None:
         if cells.any():

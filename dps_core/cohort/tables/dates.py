@@ -39,6 +39,7 @@ _SPELLINGS = [
 ]
 _YEAR_POINT_MONTH = re.compile(r"\d{4}\.(0[1-9]|1[0-2])")
 _DECIMAL_YEAR = re.compile(r"((?:19|20)\d\d)[.,](\d+)")
+_WHOLE_YEAR = re.compile(r"(?:19|20)\d\d[.,]0+")  # as a column with blanks is often written
 _ISO = re.compile(rf"(\d{{4}})-(\d\d)-(\d\d){_CLOCK}")
 _BARE = re.compile(r"-?\d{1,5}(\.\d+)?")
 _CODES = re.compile(r"-\d|-?(7+|8+|9+)|0")
@@ -123,6 +124,8 @@ def day_numbers(
     texts = [text.lower() for text in column.spellings]
     if all(map(_YEAR_POINT_MONTH.fullmatch, texts)):  # and so no decimal years
         texts = [text.replace(".", "-") for text in texts]
+    if all(_WHOLE_YEAR.fullmatch(text) for text in texts if _DECIMAL_YEAR.fullmatch(text)):
+        texts = [text[:4] if _WHOLE_YEAR.fullmatch(text) else text for text in texts]
     if swapped:
         texts = [_ISO.sub(r"\1-\3-\2", text) for text in texts]
     days = np.array([_day_number(text, order) for text in texts], float)

@@ -159,6 +159,7 @@ def _require_visits(visits: Visits, mapping: Mapping) -> None:
             f"No row is left: {listed(dict.fromkeys(f.reason for f in rows.findings))}."
         )
     lost = rows.live & (visits.of_row < 0)
+    lost[rows.of_exits] = False
     for finding in rows.findings:
         lost[finding.rows] &= finding.reason != quality.NO_VISIT or not len(visits)
     if lost.sum() > np.count_nonzero(visits.of_row >= 0):

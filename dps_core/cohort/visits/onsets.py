@@ -5,8 +5,10 @@ import pandas as pd
 
 from dps_core.cohort.cohort import ONSET_COLUMNS
 from dps_core.cohort.diagnoses import Onsets
+from dps_core.cohort.event_names import event_named
 from dps_core.cohort.mapping import Mapping
-from dps_core.cohort.visits.exits import LEAST_SLACK, Exits, event_named, traced_until
+from dps_core.cohort.visits.exits import Exits, report_strays
+from dps_core.cohort.visits.tracing import LEAST_SLACK, trace
 from dps_core.cohort.visits.visits import Visits
 from dps_core.records import Floats
 
@@ -23,12 +25,15 @@ class Diagnosed:
         entry, last = each["visit"].min(), each["visit"].max()
         age, self.ever = each["age"].first(), each["ever"].first()
         had = self.ever == 1
-        self.new, self.late = had & (age > entry), had & (age > last + 1e-3)
         self.seen_after = had & (last > age + LEAST_SLACK)
-        traced = traced_until(seen, age[self.late])
-        if traced is not None:
-            ends = exits.age[traced.index] if exits else np.nan
-            age = age.fillna(np.fmin(traced, ends))
+        if age[self.ever == 0].isna().mean() >= 0.5:
+            at_risk = seen[seen["subject"].isin(age.index[(self.ever == 0) | (age > entry)])]
+            if traced := trace(at_risk, age[had], final=not self.seen_after.any()):
+                report_strays(visits.rows, traced.strays, self._name)
+                self.ever[traced.strays], age[traced.strays] = 0, np.nan
+                ends = exits.age[traced.until.index] if exits else np.nan
+                age, had = age.fillna(np.fmin(traced.until, ends)), self.ever == 1
+        self.new, self.late = had & (age > entry), had & (age > last + 1e-3)
         self.until = age.where(had, np.fmax(age, last)).where(self.ever.notna())
 
     @property

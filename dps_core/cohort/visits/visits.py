@@ -43,6 +43,8 @@ class Visits:
         years, measured = times.years, np.zeros(len(rows), bool)
         for name in markers:
             measured[rows.columns[name].rows] = True
+        live = rows.live.copy()
+        live[rows.of_exits] = False
         absurd = (years > OLDEST) | (years < (0 if times.are_ages else -OLDEST))
         absurd |= _strays(rows, np.where(absurd, np.nan, years))
         reasons = {
@@ -52,11 +54,11 @@ class Visits:
         }
         # These rows stay in the columns, since they may hold facts about their subject.
         for reason, faulty in reasons.items():
-            if (dropped := np.flatnonzero(faulty & rows.live)).size:
+            if (dropped := np.flatnonzero(faulty & live)).size:
                 typed = _typed_times(rows, mapping, dropped) if reason != NO_VISIT else None
                 finding = Finding("row dropped", reason, dropped, "", typed, reason != NO_VISIT)
                 rows.findings.append(finding)
-        timed = np.flatnonzero(rows.live & ~np.isnan(years) & ~absurd)
+        timed = np.flatnonzero(live & ~np.isnan(years) & ~absurd)
         timed = timed[np.lexsort((years[timed], rows.subject[timed]))]
         subject, age = rows.subject[timed], years[timed]
         new = np.ones(len(timed), bool)
