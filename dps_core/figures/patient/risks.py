@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dps_core.cohort.event_names import is_death, may_be_death
 from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.evaluation.stages import HORIZONS
 from dps_core.figures.numbers import whole_percent
 from dps_core.figures.patient.panels import Panel, Spec, band, line, listed, panel_grid
-from dps_core.figures.patient.words import Chance, event_name, in_years, is_death, proviso
+from dps_core.figures.patient.words import Chance, event_name, in_years, proviso
 from dps_core.figures.theme import FAINT, VERMILION, translucent
 from dps_core.records import Floats
 
@@ -25,7 +26,9 @@ class Events:
     def kinds(self) -> dict[int, str]:
         """Those that may be told, by their place among the model's."""
         kinds = enumerate(self.outlook.model.capabilities.events)
-        return {at: event_name(kind) for at, kind in kinds if self.with_death or not is_death(kind)}
+        return {
+            at: event_name(kind) for at, kind in kinds if self.with_death or not may_be_death(kind)
+        }
 
     @property
     def complete(self) -> bool:

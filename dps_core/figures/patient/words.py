@@ -1,11 +1,11 @@
 """A patient's results in plain words. The page, the report and the note all use these."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from dps_core.cohort.cohort import Marker
+from dps_core.cohort.event_names import is_death, may_be_death
 from dps_core.evaluation.patient.crossing import Crossing
 from dps_core.evaluation.patient.influence import FollowUp
 from dps_core.evaluation.patient.outlook import LIKELY, STEP, Estimate, Outlook
@@ -20,7 +20,6 @@ NO_FORECASTS = (
     "changes. It gives a stage, but no pace and no projection."
 )
 _NOT_ORIENTED = "Nothing told this model whether a higher score is good or bad."
-_DEATH = re.compile("death|dead|died|deceased|dth|mortal", re.IGNORECASE)
 _SHORTEST_SPAN = 0.4  # years; visits closer than this say next to nothing of the pace
 
 
@@ -82,8 +81,12 @@ def in_years(years: float) -> str:
     return "1 year" if years == 1 else f"{years:g} years"
 
 
-def is_death(kind: str) -> bool:
-    return bool(_DEATH.search(kind))
+def hidden_risk(model: ProgressionModel) -> str:
+    """What is told only on request, as a switch names it; "" if nothing is."""
+    hidden = [*filter(may_be_death, model.capabilities.events)]
+    if all(map(is_death, hidden)):
+        return "the risk of death" if hidden else ""
+    return "the risk of events that may include death"
 
 
 def event_name(kind: str) -> str:

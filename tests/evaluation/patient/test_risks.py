@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.figures.numbers import whole_percent
 from dps_core.figures.patient import words
 from dps_core.figures.patient.assessment import Assessment
+from dps_core.figures.patient.risks import Events
+from dps_core.model.base import Capabilities
 from dps_core.web.components.patient import results
 from tests.evaluation.patient.with_events import cohort_with_events
 
@@ -51,6 +54,21 @@ def test_nothing_tells_of_death_until_it_is_asked_for(joint):
     assert not [each for each in telling if each in unasked]
     assert "Transplant" in unasked
     assert "if alive and with no transplant" in unasked
+
+
+@pytest.mark.parametrize(
+    ("kind", "switch"),
+    [
+        ("death from cancer", "the risk of death"),
+        ("event", "the risk of events that may include death"),
+        ("PFS", "the risk of events that may include death"),
+        ("graft_failure", ""),
+    ],
+)
+def test_whatever_may_be_a_death_is_behind_a_switch_that_says_so(kind, switch):
+    model = SimpleNamespace(capabilities=Capabilities(events=(kind,)))
+    assert words.hidden_risk(model) == switch
+    assert bool(Events(SimpleNamespace(model=model), with_death=False).kinds) == (not switch)
 
 
 def test_the_risk_follows_each_visit_and_never_the_recorded_exit(joint):

@@ -8,7 +8,7 @@ from dash import Output, dcc, html
 from dps_core.figures.card import text
 from dps_core.figures.patient.assessment import threshold_choices
 from dps_core.figures.patient.charts import PANELS_A_PAGE
-from dps_core.figures.patient.words import is_death
+from dps_core.figures.patient.words import hidden_risk
 from dps_core.model.base import ProgressionModel
 from dps_core.web.components.badges import simulated_badge
 from dps_core.web.components.downloads import download_button
@@ -34,6 +34,8 @@ OF_MODEL = {
     "paged": Output("patient-page", "display"),
     "death": Output("patient-death", "display"),
     "report_death": Output("patient-report-death", "display"),
+    "death_label": Output("patient-death", "label"),
+    "report_death_label": Output("patient-report-death", "label"),
     "placebo": Output("patient-in-study", "display"),
     "has_cohort": Output("patient-from-cohort", "display"),
 }
@@ -69,7 +71,8 @@ def of_model(entry: ModelEntry, model: ProgressionModel) -> dict[str, Any]:
         {"value": str(page), "label": f"{first + 1} to {min(first + PANELS_A_PAGE, count)}"}
         for page, first in enumerate(range(0, count, PANELS_A_PAGE))
     ]
-    death = "block" if any(map(is_death, model.capabilities.events)) else "none"
+    risk = hidden_risk(model)
+    death = "block" if risk else "none"
     return {
         "thresholds": [{"value": key, "label": label} for key, label in thresholds.items()],
         "threshold": next(iter(thresholds)),
@@ -81,6 +84,8 @@ def of_model(entry: ModelEntry, model: ProgressionModel) -> dict[str, Any]:
         "paged": "block" if len(pages) > 1 else "none",
         "death": death,
         "report_death": death,
+        "death_label": f"Show {risk}",
+        "report_death_label": f"Include {risk}",
         "placebo": "block" if model.capabilities.placebo else "none",
         "has_cohort": "flex" if entry.cohort_id else "none",
     }

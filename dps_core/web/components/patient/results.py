@@ -140,8 +140,8 @@ def _values(assessment: Assessment, _page: int, _columns: int = 3) -> View:
 def _risks(assessment: Assessment, _page: int, columns: int = 3) -> View:
     if not assessment.events.has_curves:
         said = "The patient already has the diagnosis."
-        if assessment.outlook.model.capabilities.events:
-            said = "Switch on “Show the risk of death”, in the summary, to see it."
+        if risk := words.hidden_risk(assessment.outlook.model):
+            said = f"Switch on “Show {risk}”, in the summary, to see it."
         return None, [dmc.Text(said)]
     caption = (
         "Each curve starts at a visit, and uses the results up to it. "
