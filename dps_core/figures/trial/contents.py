@@ -9,7 +9,7 @@ import pandas as pd
 
 from dps_core.errors import InputError
 from dps_core.evaluation.trial.design import TrialDesign
-from dps_core.evaluation.trial.results import POWERS, Course, TrialPlan
+from dps_core.evaluation.trial.results import POWERS, TrialPlan
 from dps_core.figures.numbers import MISSING, number, percent
 from dps_core.figures.predictive_check import check_blocks
 from dps_core.figures.report import report_html, workbook
@@ -134,16 +134,21 @@ def _results(plan: TrialPlan) -> dict[str, str]:
     results |= {
         "Qualify at screening": words.share(plan.eligible_share),
         "Against enrolling everyone": None if plan.saving is None else words.saving(plan.saving),
-        "Change on placebo, mean (SD)": _last_change(plan.placebo),
-        "Change on the drug, mean (SD)": _last_change(plan.drug),
+        **_at_the_end(plan),
         "Rejections with no effect": null and f"{percent(null.power)} ± {percent(null.error)}",
         "Predictive check": words.check_verdict(plan),
     }
     return {item: str(text or MISSING) for item, text in results.items()}
 
 
-def _last_change(course: Course) -> str:
-    return f"{number(course.mean[-1])} ({number(course.sd[-1])})"
+def _at_the_end(plan: TrialPlan) -> dict[str, str]:
+    arms = {"placebo": plan.placebo, "the drug": plan.drug}
+    if plan.design.analysis == "logrank":
+        return {f"Have the event on {arm}": words.share(c.mean[-1]) for arm, c in arms.items()}
+    return {
+        f"Change on {arm}, mean (SD)": f"{number(course.mean[-1])} ({number(course.sd[-1])})"
+        for arm, course in arms.items()
+    }
 
 
 def _pairs(title: str, pairs: Mapping[str, str], *columns: str) -> Table:
@@ -236,7 +241,11 @@ def _power(plan: TrialPlan) -> Iterator[Row]:
 def _courses(plan: TrialPlan) -> Iterator[Row]:
     for arm, course in (("Placebo", plan.placebo), ("Drug", plan.drug)):
         for month, mean, sd in zip(plan.design.visit_months, course.mean, course.sd, strict=True):
-            yield {"Arm": arm, "Month": month, "Mean change": mean, "SD of change": sd}
+            row: Row = {"Arm": arm, "Month": month}
+            if plan.design.analysis == "logrank":
+                yield row | {"Share who have had the event": mean}
+            else:
+                yield row | {"Mean change": mean, "SD of change": sd}
 
 
 def _enrichment(plan: TrialPlan) -> Iterator[Row]:

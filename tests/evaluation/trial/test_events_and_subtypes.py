@@ -62,6 +62,8 @@ def test_the_events_needed_are_schoenfelds(settings):
     assert plan.null.power == pytest.approx(0.05, abs=3 * plan.null.error)
     assert plan.placebo.mean[-1] == pytest.approx(-np.expm1(-2 * HAZARD), abs=0.01)
     assert "Schoenfeld" in contents.size_table(plan).caption
+    items = contents.comparison_table({"A": plan}).rows["Item"].tolist()
+    assert "Have the event on placebo" in items and "Change on" not in str(items)
 
 
 def test_deaths_are_dropout_from_a_measured_endpoint():
