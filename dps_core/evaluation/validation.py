@@ -147,6 +147,7 @@ class HeldOut:
             fields["conversions"] = self._conversions.accuracies(pd.concat(converted), seed)
         if self._landmarks and (risks := [table for fold in folds for table in fold.risks]):
             fields["events"] = self._landmarks.accuracies(pd.concat(risks), seed)
+            fields["notes"] = self._landmarks.left_out(fields["events"])
         return fields | {"subjects": values["subject"].nunique()}
 
 
@@ -198,6 +199,8 @@ def _validate(
         f"Subjects that the model cannot stage, or is not for, left out: {left_out:,}.": left_out,
         f"A random {MAX_TESTED:,} subjects were tested.": not tested.all(),
     }
+    scored = held_out.scored([each for each in found if isinstance(each, Fold)], seed)
+    told = [*patients.notes, *(note for note, applies in notes.items() if applies)]
     return Validation(
         cohort=cohort.name,
         data_hash=data_hash(cohort),
@@ -205,6 +208,5 @@ def _validate(
         folds=folds if fit else None,
         seed=seed,
         failed_folds=failures,
-        notes=[*patients.notes, *(note for note, applies in notes.items() if applies)],
-        **held_out.scored([each for each in found if isinstance(each, Fold)], seed),
+        **scored | {"notes": [*told, *scored.get("notes", ())]},
     )

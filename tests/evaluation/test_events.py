@@ -6,6 +6,7 @@ import pytest
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from benchmarks.trial_references import LinearModel
+from dps_core.cohort.cohort import Covariate
 from dps_core.evaluation import metrics
 from dps_core.evaluation.baselines import cox_risks
 from dps_core.evaluation.held_out.events import Landmarks, unaware
@@ -76,3 +77,18 @@ def test_risks_are_tested_at_landmarks_from_earlier_visits_alone():
         assert each.auc_interval[0] < each.auc < each.auc_interval[1] and each.auc > 0.65
         assert each.baseline_auc == pytest.approx(each.auc, abs=0.01)
         assert each.baseline_brier == pytest.approx(each.brier, abs=0.01)
+
+
+def test_cox_has_the_covariates_and_a_landmark_that_is_left_out_is_named():
+    values, _, years, event = followed(2000)
+    model, sex = TrueRisks.of(), np.where(values > 0, "M", "F")
+    cohort = model.simulate(2000, np.array([0.0]))
+    kinds = np.where(event & (years < 9), "death", None)
+    visits = cohort.visits.assign(exit_age=years.clip(max=9), exit=kinds, sex=sex, Y=0.0)
+    facts = (Covariate(name="sex", levels=("F", "M")),)
+    cohort = replace(cohort, visits=visits, events=("death",), covariates=facts)
+    landmarks, half = Landmarks.of(cohort), visits["subject"].astype(int) % 2 == 0
+    parts = [unaware(cohort.where(each)) for each in (half, ~half)]
+    found = landmarks.accuracies(pd.concat(landmarks.predict(model, *parts)), 0)
+    assert [each.baseline_auc > 0.6 for each in found] == [True, True]
+    assert "not scored from year 5." in landmarks.left_out(found)[0]

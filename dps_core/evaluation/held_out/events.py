@@ -47,7 +47,8 @@ class Landmarks:
     ) -> Iterator[pd.DataFrame]:
         """For those still at risk at each landmark: the model's `risk`, and the `baseline`'s."""
         kinds = [kind for kind in model.capabilities.events if kind in self.kinds]
-        horizon, terms = HORIZON * self.scale, ["entry", *model.marker_names]
+        horizon, facts = HORIZON * self.scale, _facts(training, test)
+        terms = ["entry", *model.marker_names]
         for landmark in np.multiply(LANDMARKS, self.scale) if kinds else ():
             history = self._until(test, landmark)
             known, unknown = (
@@ -61,11 +62,12 @@ class Landmarks:
             at = alive.assign(age=alive["age"] + horizon)
             risks = model.forecast(_with_rows(history, alive), at)[[f"p_{kind}" for kind in kinds]]
             outcome = known["years"].to_numpy(), known["event"].to_numpy()
+            fitted, new = (each[terms].join(facts) for each in (known, unknown))
             yield unknown[["years", "event"]].assign(
                 landmark=landmark,
                 kinds=" or ".join(kinds),
                 risk=risks.sum(axis=1, skipna=False).to_numpy(),
-                baseline=cox_risks(known[terms], *outcome, unknown[terms], horizon),
+                baseline=cox_risks(fitted, *outcome, new, horizon),
             )
 
     def accuracies(self, predictions: pd.DataFrame, seed: int) -> list[EventAccuracy]:
@@ -94,6 +96,17 @@ class Landmarks:
             found.append(accuracy)
         return found
 
+    def left_out(self, found: list[EventAccuracy]) -> list[str]:
+        """A note on the landmarks that have no accuracy, if there are any."""
+        scored = {each.landmark for each in found}
+        years = [f"{y:g}" for each in LANDMARKS if (y := round(each * self.scale, 3)) not in scored]
+        note = (
+            f"The risk of events is not scored from year {' or '.join(years)}. That takes "
+            f"{FEWEST_SUBJECTS} subjects with an event in the next {HORIZON * self.scale:g} years, "
+            f"and {FEWEST_SUBJECTS} who were followed for longer."
+        )
+        return [note] if years else []
+
     def _until(self, cohort: Cohort, landmark: float) -> Cohort:
         """The visits up to the landmark, of those who were still followed then."""
         exits = self.exits.reindex(cohort.visits["subject"]).reset_index()
@@ -104,6 +117,14 @@ class Landmarks:
         """By subject: the latest values, and the `years` from the landmark to the exit."""
         table = history.visits.groupby("subject")[history.marker_names].last().join(self.exits)
         return table.assign(years=table["years"] - landmark, event=table["exit"].isin(kinds))
+
+
+def _facts(training: Cohort, test: Cohort) -> pd.DataFrame:
+    """By subject, as numbers: the covariates that the model reads, so that Cox has them too."""
+    visits = pd.concat([training.visits, test.visits]).drop_duplicates("subject")
+    facts = visits.set_index("subject")[[each.name for each in training.covariates]]
+    facts = facts.add_suffix(" at entry")  # so that none has the name of another term
+    return pd.get_dummies(facts, drop_first=True, dtype=float) if facts.size else facts
 
 
 def _with_rows(cohort: Cohort, rows: pd.DataFrame) -> Cohort:

@@ -259,7 +259,7 @@ def event_tables(validation: Validation) -> list[Table]:
         "From the visits up to that year since entry, for subjects who were still followed then. "
         "A higher AUC and a lower Brier score are better; both weigh the other subjects to stand "
         "for those who left earlier. The Cox model is fitted at each of those years, in the same "
-        "folds, on age at entry and each marker's latest value."
+        "folds, on age at entry, the model's covariates and each marker's latest value."
     )
     title = f"Predicted risk of {events[0].event} within {events[0].years:g} years"
     return [Table(title, pd.DataFrame(rows), caption)]
