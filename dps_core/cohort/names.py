@@ -6,6 +6,9 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import compress
 
+DATE = "(?<!cau)(?<!exu)(?<!transu)(?<!pheni)(?<!candi)date"
+"""A pattern for that word in a name, where it is not the end of another, such as caudate."""
+
 _SPACING = re.compile(r"[\s_.\-()\[\]:#']+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _IDENTIFYING = re.compile(

@@ -17,6 +17,7 @@ from dps_core.records import Floats
 
 _WITH_RANGE = re.compile(r"(.+?)\s*[(\[]?\s*(?:0\s*(?:-|–|to)|/|out of|max\.?)\s*(\d+)\s*[)\]]?")
 _WITH_UNIT = re.compile(r"(.+?)\s*[(\[]((?:[mc]m[3³]|ml|[pnµμu]g/m?l|s))[)\]]", re.IGNORECASE)
+_LEAST_VOLUME = 500.0  # mm³
 
 
 class Scale(NamedTuple):
@@ -26,6 +27,7 @@ class Scale(NamedTuple):
     ceilings: Sequence[float] = ()  # of its versions, if the name does not say which
     most: float | None = None  # that any version can give
     typical: Sequence[float] | None = None  # where most values lie, if it has no fixed range
+    region: bool = False  # if the name says where, and not what was measured there
 
     @property
     def widest(self) -> Marker:
@@ -51,8 +53,13 @@ class Scale(NamedTuple):
         return None
 
     def version_for(self, values: Floats) -> Marker:
-        """With the ceiling of a version, if the highest values pile up at one."""
+        """With the ceiling of a version, if the highest values pile up at one.
+
+        A region has a direction only if its values are those of a volume in mm³.
+        """
         top = np.fmax.reduce(values, initial=-np.inf)
+        if self.region and top < _LEAST_VOLUME:
+            return self.marker.model_copy(update={"worsens": None})
         if top in self.ceilings and np.count_nonzero(values == top) > 1:
             return self.marker.model_copy(update={"upper": float(top)})
         return self.marker
@@ -81,7 +88,7 @@ def scale_named(name: str) -> Scale | None:
         unit = stated["unit"] = parts[2]
         if found.marker.unit != unit and (found.marker.upper is not None or found.marker.unit):
             return None
-        found = found._replace(typical=None)
+        found = found._replace(typical=None, region=False)
     return found and found._replace(marker=found.marker.model_copy(update=stated))
 
 

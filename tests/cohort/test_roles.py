@@ -206,3 +206,21 @@ def test_python_mistakes_are_input_errors_and_a_repr_has_no_data():
         with pytest.raises(InputError, match="not an object of type int"):
             read_cohort(*arguments)
     assert repr(read_cohort(TABLE)) == "<Cohort '': 12 subjects, 48 visits of MMSE, volume>"
+
+
+@pytest.mark.parametrize("visits", [1, 3])
+def test_a_word_that_ends_in_date_is_no_date(visits):
+    random, names = np.random.default_rng(0), ["putamen", "Left-Caudate", "caudate", "exudate"]
+    table = pd.DataFrame(random.normal(3, 0.4, (40 * visits, 4)).round(2), columns=names)
+    table = table.assign(subject=table.index // visits, age=70.5 + table.index % visits)
+    assert read_cohort(table).marker_names == names
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "worsens"),
+    [("hippocampus", 1.3, None), ("hippocampus", 3500, "down"), ("hippocampus (mL)", 3.5, "down")],
+)
+def test_a_region_has_a_direction_only_as_a_volume(name, size, worsens):
+    values = size * np.random.default_rng(0).lognormal(0, 0.1, 40)
+    table = pd.DataFrame({"subject": np.arange(40) // 2, "age": [70, 71] * 20, name: values})
+    assert read_cohort(table).markers[0].worsens == worsens

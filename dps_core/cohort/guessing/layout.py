@@ -8,7 +8,7 @@ import numpy as np
 from dps_core.cohort.cohort import ONSET_COLUMNS
 from dps_core.cohort.guessing.time import ANY_AGE
 from dps_core.cohort.mapping import COLUMN_ROLES, Mapping, Question, Shape
-from dps_core.cohort.names import find, listed, matching
+from dps_core.cohort.names import DATE, find, listed, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named, recognise
 from dps_core.cohort.rows import wide
 from dps_core.cohort.rows.loading import logical_header
@@ -111,7 +111,7 @@ def _require_clear_waves(header: Sequence[str], given: Mapping) -> None:
         set(group) == {str(i + 1) for i in range(len(group))} for group in groups.values()
     )
     timed = any(
-        ANY_AGE.search(stem) or matching([".*(date|time|day|month|year).*"], [stem])
+        ANY_AGE.search(stem) or matching([f".*({DATE}|time|day|month|year).*"], [stem])
         for stem in groups
     )
     if counted and not (timed or given.time_unit or given.time):

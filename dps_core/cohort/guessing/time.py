@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dps_core.cohort.mapping import Mapping
-from dps_core.cohort.names import is_identifying, matching
+from dps_core.cohort.names import DATE, is_identifying, matching
 from dps_core.cohort.presets import GENERIC, Preset, preset_named
 from dps_core.cohort.rows.rows import Rows
 from dps_core.cohort.rows.wide import SUFFIX
@@ -18,7 +18,7 @@ TIME_FIELDS = ("age", "baseline_age", "time", "date", "birth", "baseline_date")
 
 _ROLES = (*TIME_FIELDS, "vague_time", "date_parts", "birth_parts")
 _NO_COLUMNS: dict[str, Any] = dict.fromkeys(TIME_FIELDS, "")
-_ANY_DATE = [".*date|date.*"]
+_ANY_DATE = [f".*{DATE}|date.*"]
 ANY_AGE = re.compile(r"(?i:^age(?!nt|_?(gr|cat|band)))|(?i:[\W_]age(?![a-z]))|[a-z]Age")
 _YOUNGEST_IN_A_TIME_COLUMN = 10
 

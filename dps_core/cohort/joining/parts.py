@@ -14,7 +14,7 @@ import pyarrow as pa
 from dps_core.cohort.guessing.layout import guess_layout
 from dps_core.cohort.joining.plan import TableJoin
 from dps_core.cohort.mapping import DateOrder, Mapping, Question
-from dps_core.cohort.names import find, is_identifying, key, label_key, listed, matching
+from dps_core.cohort.names import DATE, find, is_identifying, key, label_key, listed, matching
 from dps_core.cohort.presets import Preset
 from dps_core.cohort.rows import wide
 from dps_core.cohort.rows.loading import load_rows, logical_header
@@ -36,12 +36,12 @@ _LABELS = (
     "viscode|a?visit(code|name|label|id|n|no|nr|num|number)?|timepoint|wave|session(id)?|event",
     "time|t",
 )
-_ANY_DATE = [".*date2?|date.*|.*(datum|fecha).*"]
+_ANY_DATE = [f".*{DATE}2?|date.*|.*(datum|fecha).*"]
 _DATE_OF_NO_VISIT = [".*(user|update|entry|entered|run|export|created|onset|diagnosis|dx|last).*"]
 _DEATH = "death|died|dead|deceased|mortality|^dth|^dod$"
 _EXIT = f"{_DEATH}|withdr|dropout|^exit|surviv"
 _FACTS = ["(pt)?(sex|gender)|(fe)?male|(pt)?(dob|educ).*|birth.*|apoe.*|apgen\\d"]
-_ROW_NUMBERS = ["id|recid|phase|colprot|origprot|update.*|.*(date|dt)2?"]
+_ROW_NUMBERS = [f"id|recid|phase|colprot|origprot|update.*|.*({DATE}|dt)2?"]
 _STATUS = ["status|event(type)?"]
 _EVENTS = [".*(outcome|endpoint|event|disposition).*"]
 _DATE_OF_A_FACT = ["(last|end|diag|dx|onset).*date|date.*"]

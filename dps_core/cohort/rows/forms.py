@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from dps_core.cohort.mapping import Mapping
-from dps_core.cohort.names import is_identifying, key, matching
+from dps_core.cohort.names import DATE, is_identifying, key, matching
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.tables.columns import Column
 from dps_core.records import Ints
 
 FORM_DATE = "each form's date"  # the column that splitting adds
-
-_A_DATE = re.compile(r"(?:^|[\W_])(?:date|dat|dt)(?:$|[\W_])|date$", re.IGNORECASE)
+_A_DATE = re.compile(rf"(?:^|[\W_])(?:date|dat|dt)(?:$|[\W_])|{DATE}$", re.IGNORECASE)
 _OF_SOMETHING_ELSE = re.compile(
     "death|dth|exit|onset|diag|dx|consent|start|stop|end(date|dt)|next|last|prev|entry|enrol"
     "|base|withdr|updat|surg|admi|discharg"

@@ -27,7 +27,10 @@ def years_in_words(years: float, low: float, high: float, label: str) -> str:
     if np.nanmax(np.abs([years, low, high])) < _BRIEF:
         unit, (years, low, high) = "day", 365.25 * np.array([years, low, high])
     before, width = years < 0, np.nanmax([0, high - years, years - low])
-    decimals, side = int(width < _PRECISE or abs(years) < 2 * _PRECISE), "before" if before else "after"
+    decimals, side = (
+        int(width < _PRECISE or abs(years) < 2 * _PRECISE),
+        "before" if before else "after",
+    )
     near, far = (-high, -low) if before else (low, high)
     size, first, last = (number(abs(each), decimals) for each in (years, low, high))
     amount = f"{size} {unit}{'s' * (size != '1')}"
