@@ -40,14 +40,16 @@ def test_a_comparison_stays_with_its_settings(page, workspace, check_accessibili
     expect(page.locator("#groups-against")).to_have_value("0")
     choose(page, "against", "1")
     page.get_by_role("button", name="Compare").click()
-    expect(result).to_contain_text(re.compile(r"For group 0 against 1.*months were saved"))
+    expect(result).to_contain_text(
+        re.compile(r"For group = 0 against group = 1.*months were saved")
+    )
     page.reload()
-    expect(result).to_contain_text("For group 0 against 1")
+    expect(result).to_contain_text("For group = 0 against group = 1")
     expect(result).not_to_contain_text("not an effect")
     expect(page.locator("#groups-against")).to_have_value("1")
 
     page.go_back()
-    expect(result).to_contain_text("For group 1 against 0")
+    expect(result).to_contain_text("For group = 1 against group = 0")
     expect(page.locator("#groups-kind")).to_have_value(re.compile("A fact at entry"))
     with page.expect_download() as download:
         page.get_by_role("button", name="Table (CSV)").click()
