@@ -28,7 +28,7 @@ def test_a_comparison_stays_with_its_settings(page, workspace, check_accessibili
         re.compile(r"For group = 1 against group = 0.*years earlier.*% faster")
     )
     expect(result).to_contain_text("an association, and not an effect")
-    expect(result.locator(".js-plotly-plot").last).to_contain_text("group = 1")
+    expect(result.locator(".js-plotly-plot").last).to_contain_text("Years since entry")
     page.screenshot(path=tmp_path / "groups.png", full_page=True)
     check_accessibility(page)
 

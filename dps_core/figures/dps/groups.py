@@ -1,5 +1,6 @@
 """Groups compared, as blocks for their page and for the report."""
 
+import re
 from textwrap import wrap
 from typing import Any
 
@@ -137,7 +138,8 @@ def _forest(found: GroupComparison) -> Chart:
         across = {"matches": None, "range": [least, reach], "title_text": title}
         figure.update_xaxes(across, selector=index)
     figure.update_yaxes(range=[len(places) - 0.4, -0.8], tickvals=[], showline=False)
-    names = ["<br>".join(map(plain, wrap(each, 26))) for each in contrasts]
+    lines = [re.split(" (?=against )", each) for each in contrasts]
+    names = ["<br>".join(plain(part) for line in each for part in wrap(line, 26)) for each in lines]
     figure.update_layout(
         yaxis={"tickvals": places, "ticktext": names, "ticks": "", "showgrid": False},
         height=160 + 56 * len(places),
