@@ -15,8 +15,8 @@ from dps_core.dot.estimation.published import HIPPOCAMPAL_RATIO, Normalisation
 from dps_core.dot.estimation.search import SearchStep
 from dps_core.dot.estimation.uncertainty import Bootstrap, Uncertainty
 from dps_core.dot.likelihood import parameters as p
-from dps_core.dot.likelihood.curve import DOT, ENTRY_CLOCK, SIGMA, courses
-from dps_core.dot.likelihood.latent import Population, draw_people, slow_probability
+from dps_core.dot.likelihood.curve import DOT, ENTRY_CLOCK, PERSON, SIGMA, courses
+from dps_core.dot.likelihood.latent import Population, slow_probability
 from dps_core.dot.likelihood.parameters import design
 from dps_core.dot.likelihood.quadrature import PEAK_ONLY, integrate
 from dps_core.dot.likelihood.sampling import (
@@ -27,9 +27,11 @@ from dps_core.dot.likelihood.sampling import (
     shuffled_normals,
 )
 from dps_core.dot.options import DotOptions
+from dps_core.dot.prediction.classes import Classes
 from dps_core.dot.prediction.entry import EntryDistribution
 from dps_core.dot.prediction.individuals import years_at_entry
-from dps_core.dot.prediction.own_course import KINDS, OwnCourse
+from dps_core.dot.prediction.own_course import KINDS, Mixture, OwnCourse, tempered
+from dps_core.dot.prediction.simulation import simulate_courses
 from dps_core.errors import InputError
 from dps_core.model.base import (
     SUFFIXES,
@@ -49,7 +51,7 @@ class DotModel(ProgressionModel):
     title: ClassVar[str] = "Disease Onset Time"
     score_column: ClassVar[str] = "years_since_onset"
     score_label: ClassVar[str] = "Years since onset"
-    pace_label: ClassVar[str] = "Rise in disease burden a year"
+    pace_label: ClassVar[str] = "Worsening, in logits a year"
     score_comparative: ClassVar[str] = "Longer than at"
 
     kind: Literal["dot"] = "dot"
@@ -143,8 +145,7 @@ class DotModel(ProgressionModel):
         blank = entry.isna().any(axis=1).to_numpy()
         for rows in (np.flatnonzero(~blank), *_batches(np.flatnonzero(blank))):
             terms[rows] = self._completed_terms(entry.iloc[rows]).mean(axis=1)
-        typical = self.population.typical(self.population.links, terms)
-        typical[:, p.ONSET_SD] = np.hypot(typical[:, p.ONSET_SD], self._onset_doubt(entry))
+        typical = self._doubted(self.population.typical(self.population.links, terms), entry)
         at_entry = (ENTRY_CLOCK - np.exp(typical[:, p.ONSET]))[owners]
         starts = histories.bounds[owners]
         counts = np.cumsum(histories.counted) - starts
@@ -157,7 +158,8 @@ class DotModel(ProgressionModel):
         if self.has_classes:
             p_slow = slow_probability(typical)
             p_slow[blank] = self.p_slow_at_entry(entry[blank])
-            columns["p_fast"] = 1 - p_slow[owners]
+            classes = self._classes(typical, p_slow)
+            columns["p_fast"] = 1 - classes.at_entry(histories.entry_scores)[owners]
         return pd.DataFrame(columns, index=cohort.visits.index)
 
     def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
@@ -169,10 +171,20 @@ class DotModel(ProgressionModel):
         ends = np.append(np.cumsum(histories.counted), histories.bounds[:-1])
         cases = np.column_stack([patients, histories.bounds[patients], ends])
         cases, case_of = np.unique(cases, axis=0, return_inverse=True)
-        at_entry, p_slow = np.empty((len(cases), len(SUFFIXES))), np.empty(len(cases))
-        for rows, people, slow, _ in self._posteriors(histories, entry, cases, in_study):
+        at_entry, typical = np.empty((len(cases), len(SUFFIXES))), np.empty((count, len(p.NAMES)))
+        p_slow, evidence = np.empty((2, len(cases)))
+        for rows, centres, (people, slow, found) in self._posteriors(
+            histories, entry, cases, in_study, DOT + 1
+        ):
             at_entry[rows] = quantiles_of(ENTRY_CLOCK - people[:, DOT], list(SUFFIXES.values()))
-            p_slow[rows] = slow
+            p_slow[rows], evidence[rows], typical[np.unique(cases[rows, 0])] = slow, found, centres
+        scored = cases[:, 2] > cases[:, 1]  # these cases are the scores, row for row
+        classes = self._classes(self._doubted(typical, entry), p_slow[~scored])
+        after_entry = evidence[scored] - evidence[scored][cases[scored, 1]]
+        p_slow[scored] = classes.after(
+            histories.scores, histories.bounds, p_slow[scored], after_entry
+        )
+        p_slow[~scored] = classes.at_entry(histories.entry_scores)
         so_far, unseen = case_of[: len(owners)], case_of[len(owners) :][owners]
         whole = so_far[np.searchsorted(owners, owners, side="right") - 1]
         entered = np.where(histories.years >= 0, 1.0, np.nan)
@@ -200,8 +212,10 @@ class DotModel(ProgressionModel):
         cases = np.column_stack([patients, bounds[patients], ends.ravel()])
         years = at["age"].to_numpy(float) - np.append(entry["age"], np.nan)[owners]
         score, pace, logits, noisy = np.full((4, len(at), DRAWS), np.nan)
-        shares, sigma = np.array(self.own_course_shares), self.population.values["residual_sd"]
-        for batch, people, _, evidence in self._posteriors(histories, entry, cases, in_study):
+        mixture = self._mixture
+        for batch, typical, found in self._posteriors(histories, entry, cases, in_study):
+            people, _, evidence = found
+            unseen = tempered(people[::3], typical)
             rows = np.flatnonzero((owners >= batch.start // 3) & (owners < batch.stop // 3))
             own, times = 3 * owners[rows] + 2 - batch.start, years[rows]
             normals = _noise(times)
@@ -212,7 +226,7 @@ class DotModel(ProgressionModel):
                 seen = histories.scores[slice(*cases[batch][case, 1:])]
                 if len(seen):
                     on_curve = evidence[case] - evidence[case - 1]
-                    course = OwnCourse.of(people[case - 2], seen, on_curve, shares, sigma)
+                    course = OwnCourse.of(unseen[case // 3], seen, on_curve, mixture)
                     theirs = own == case
                     cells = np.ix_(rows[theirs], course.draws)
                     logits[cells], noisy[cells], pace[cells] = course.at(
@@ -241,14 +255,20 @@ class DotModel(ProgressionModel):
             normals = np.random.default_rng(parameter_seed).standard_normal(shape)
             links = self.uncertainty.draw(population, normals)[0]
         entry = inputs.draw(random.standard_normal((subjects, len(inputs.names))))
-        people, slow = draw_people(population.typical(links, self._terms(entry)), 1, random)
-        people = np.ascontiguousarray(people.T)
-        ill_for = years * (1 - slowing) - shift * (years > 0)
-        logits = courses(people, np.zeros(len(years), dtype=int), ill_for, years)[0]
-        logits += people[0, SIGMA] * random.standard_normal(logits.shape)
-        scale = population.scale
+        scale, ill_for = population.scale, years * (1 - slowing) - shift * (years > 0)
+        first = entry[scale.name]
+        entries = self._closed(np.column_stack([np.zeros(subjects), *scale.intervals(first)]))
+        logits, onsets, slow = simulate_courses(
+            population.typical(links, self._terms(entry)),
+            entries,
+            self._curve_entries(entries, first),
+            self._mixture._replace(sigma=population.with_links(links).values["residual_sd"]),
+            years,
+            ill_for,
+            random,
+        )
         scores = scale.rounded(scale.exact(logits))
-        scores[years == 0] = entry[scale.name]
+        scores[years == 0] = first
         owners, since = np.repeat(np.arange(subjects), len(years)), np.tile(years, subjects)
         names = simulated_ids(subjects)
         visits = {
@@ -261,8 +281,8 @@ class DotModel(ProgressionModel):
         for each in self.covariates:
             values = entry[each.name][owners]
             visits[each.name] = pd.Index(each.levels)[values.astype(int)] if each.levels else values
-        visits["true_score"] = (ENTRY_CLOCK - people[0, DOT, :, np.newaxis] + ill_for).ravel()
-        visits["true_slow"] = slow[owners, 0]
+        visits["true_score"] = (ENTRY_CLOCK - onsets[:, np.newaxis] + ill_for).ravel()
+        visits["true_slow"] = slow[owners]
         return Cohort(
             pd.DataFrame(visits),
             self.markers + self.entry_markers,
@@ -274,7 +294,7 @@ class DotModel(ProgressionModel):
         return self._read(cohort)[1]
 
     def p_slow_at_entry(self, entry: pd.DataFrame) -> Floats:
-        """From a table of entry values alone, at the estimates. Blanks are integrated over."""
+        """The curve's class, from a table of entry values alone. Blanks are integrated over."""
         links, chances = self.population.links, np.empty(len(entry))
         for rows in _batches(np.arange(len(entry))):
             typical = self.population.typical(links, self._completed_terms(entry.iloc[rows]))
@@ -283,16 +303,37 @@ class DotModel(ProgressionModel):
 
     def _read(self, cohort: Cohort) -> tuple[Histories, pd.DataFrame]:
         histories = Histories.of(cohort, self.population.scale, count_entry=True)
+        histories = histories.with_entry_scores(self._closed(histories.entry_scores))
         return histories, histories.entry(cohort).reindex(columns=self.entry_distribution.names)
 
+    def _closed(self, entries: Floats) -> Floats:
+        """Left open at the worst end, an entry score would allow any level, and so any pace."""
+        return np.minimum(entries, [np.inf, np.inf, self.population.scale.last_logit])
+
     def _curve_scores(self, histories: Histories, entry: pd.DataFrame) -> Floats:
+        first = entry[self.population.scale.name].to_numpy()
+        entries = self._curve_entries(histories.entry_scores, first)
+        return histories.with_entry_scores(entries).scores
+
+    def _curve_entries(self, entries: Floats, first: Floats) -> Floats:
         """An entry score that the fit conditioned on only bounds the curve's level."""
         if self.options.count_entry:
-            return histories.scores
-        scores = entry[self.population.scale.name].to_numpy()
-        return histories.within_entry_limits(
-            *self.entry_distribution.level_limits(self.population, scores)
-        )
+            return entries
+        low, high = self.entry_distribution.level_limits(self.population, first)
+        years, lowest, highest = entries.T
+        return np.column_stack([years, np.minimum(lowest, low), np.maximum(highest, high)])
+
+    @property
+    def _mixture(self) -> Mixture:
+        sigma = self.population.values["residual_sd"]
+        return Mixture(np.array(self.own_course_shares), sigma)
+
+    def _classes(self, typical: Floats, p_slow: Floats) -> Classes:
+        return Classes(self.population, self._mixture, typical, p_slow)
+
+    def _doubted(self, typical: Floats, entry: pd.DataFrame) -> Floats:
+        typical[:, p.ONSET_SD] = np.hypot(typical[:, p.ONSET_SD], self._onset_doubt(entry))
+        return typical
 
     def _onset_doubt(self, entry: pd.DataFrame) -> Floats:
         scores = entry[self.population.scale.name].to_numpy()
@@ -315,9 +356,14 @@ class DotModel(ProgressionModel):
         return self._terms(self.entry_distribution.completed(entry[names].to_numpy(), normals))
 
     def _posteriors(
-        self, histories: Histories, entry: pd.DataFrame, cases: Ints, in_study: bool
-    ) -> Iterator[tuple[slice, Floats, Floats, Floats]]:
-        """What `sampling.posterior` gives, a few patients at a time. `cases` are by patient."""
+        self,
+        histories: Histories,
+        entry: pd.DataFrame,
+        cases: Ints,
+        in_study: bool,
+        drawn: int = PERSON,
+    ) -> Iterator[tuple[slice, Floats, tuple[Floats, Floats, Floats]]]:
+        """A few patients at a time: their `cases`, typical rows, and `sampling.posterior`."""
         population, free = self.population, len(self.uncertainty.free)
         centre = population.links
         links = self.uncertainty.draw(population, shuffled_normals(PROPOSALS, free, 4))
@@ -330,7 +376,10 @@ class DotModel(ProgressionModel):
             rows = slice(*np.searchsorted(cases[:, 0], [start, start + _BATCH]))
             centres = population.typical(centre, terms.mean(axis=1))
             own, shifts = cases[rows] - np.array([start, 0, 0]), population.shifts(links, terms)
-            yield rows, *posterior(scores, own, centres, plain, shifts, doubts[start:], proposals())
+            found = posterior(
+                scores, own, centres, plain, shifts, doubts[start:], proposals(), drawn
+            )
+            yield rows, centres, found
 
 
 def onset_model(model: ProgressionModel) -> DotModel:

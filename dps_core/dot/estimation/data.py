@@ -1,6 +1,6 @@
 """The data steps: from a cohort to the patients, scores and entry covariates that are fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -56,13 +56,18 @@ class Histories:
         scores = np.column_stack([years[counted], low, high])
         return cls(subjects, owners, years, entry_rows, counted, scores, bounds)
 
-    def within_entry_limits(self, low: Floats, high: Floats) -> Floats:
-        """`scores`, with each entry score that is counted widened to these logits."""
+    @property
+    def entry_scores(self) -> Floats:
+        """A row of `scores` a subject; one that says nothing, if the entry score is not counted."""
+        scored = self.counted[self.entry_rows]
+        rows = np.tile([0, -OPEN_END, OPEN_END], (len(scored), 1))
+        rows[scored] = self.scores[self.bounds[:-1][scored]]
+        return rows
+
+    def with_entry_scores(self, rows: Floats) -> Self:
         scored, scores = self.counted[self.entry_rows], self.scores.copy()
-        firsts = self.bounds[:-1][scored]
-        scores[firsts, 1] = np.minimum(scores[firsts, 1], low[scored])
-        scores[firsts, 2] = np.maximum(scores[firsts, 2], high[scored])
-        return scores
+        scores[self.bounds[:-1][scored]] = rows[scored]
+        return replace(self, scores=scores)
 
     def entry(self, cohort: Cohort) -> pd.DataFrame:
         """By subject: `age` and every marker and covariate, a category as its level's place."""

@@ -103,6 +103,12 @@ class Scale(Record):
         """One logit for each score, for starting values and plots; the ends are moved inwards."""
         return self._logits(np.clip(self.lost(scores), self._end / 2, self.span - self._end / 2))
 
+    @property
+    def last_logit(self) -> float:
+        """Where the worst score would end, were its own logit the middle of its interval."""
+        worst = np.array([self.worst])
+        return float((2 * self.logits(worst) - self.intervals(worst)[0])[0])
+
     def exact(self, logits: Floats) -> Floats:
         return self.best + (self.worst - self.best) * logistic(logits)
 

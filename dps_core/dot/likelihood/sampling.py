@@ -12,7 +12,6 @@ from functools import cache
 import numpy as np
 
 from dps_core.dot.likelihood import parameters as p
-from dps_core.dot.likelihood.curve import PERSON
 from dps_core.dot.likelihood.mode import FRAME, find_mode, set_lanes, shape_frame
 from dps_core.dot.likelihood.observation import (
     LANES,
@@ -64,14 +63,16 @@ def posterior(
     shifts: Floats,
     doubts: Floats,
     points: Floats,
+    rows: int,
 ) -> tuple[Floats, Floats, Floats]:
-    """People (cases, PERSON, DRAWS), and each case's probability of being slow and log evidence.
+    """People (cases, rows, DRAWS), and each case's probability of being slow and log evidence.
 
     A case is a row of (patient, first score, end of scores), and they are sorted. A patient's
     typical row is `centres[patient]` on average, and `links[d]` plus `shifts[patient, d]` for
     proposal d. `doubts[patient]` is a further SD of the log onset. The evidence lacks a constant.
+    Only the first `rows` of a person's are drawn.
     """
-    people = np.empty((len(cases), PERSON, DRAWS))
+    people = np.empty((len(cases), rows, DRAWS))
     p_slow, evidence = np.empty(len(cases)), np.empty(len(cases))
     blocks, weights = np.zeros((2 * _BLOCKS, ROWS * LANES), single), np.empty(2 * PROPOSALS, single)
     typical, centre = links.copy(), centres[0].copy()
@@ -98,7 +99,7 @@ def posterior(
         fast, slow = float(weights[:PROPOSALS].sum()), float(weights[PROPOSALS:].sum())
         p_slow[case], evidence[case] = slow / (fast + slow), peak + math.log(fast + slow)
         chosen = resample(weights, DRAWS)
-        for row in range(PERSON):
+        for row in range(rows):
             for draw in range(DRAWS):
                 at = chosen[draw]
                 people[case, row, SHUFFLE[draw]] = blocks[at // LANES, row * LANES + at % LANES]

@@ -15,21 +15,21 @@ A Kalman filter follows x and the turn along each drawn curve, and matches momen
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from dps_core.dot.estimation.data import Histories
-from dps_core.dot.likelihood.curve import courses
+from dps_core.dot.likelihood.curve import ALPHA, courses
 from dps_core.dot.likelihood.latent import draw_people
 from dps_core.dot.likelihood.observation import LANES, interval
+from dps_core.dot.likelihood.parameters import ACCELERATION
 from dps_core.dot.likelihood.precision import HALF, ONE, ZERO, exp, log, single
 from dps_core.dot.likelihood.quadrature import WHOLE, integrate
 from dps_core.dot.likelihood.sampling import DRAWS, SHUFFLE, resample, shuffled_normals
 from dps_core.dot.prediction.individuals import Individuals
 from dps_core.model.compiling import inline, kernel
-from dps_core.model.diagnosis import logistic
 from dps_core.records import Floats, Ints
 
 KINDS = np.array(list(product((0.16, 0.28), (0.2, 0.7), (0.1, 0.5, 1.0, 2.0), (0.0, 0.8))))
@@ -49,11 +49,22 @@ _LEVEL, _SLOPE, _VARIANCE, _COVARIANCE, _SLOPE_VARIANCE, _WEIGHT, _RISE = range(
 
 @inline
 def _trend(
-    level: float, rise: float, slope: float, pull: float, years: float
+    level: float, rise: float, multiple: float, slope: float, pull: float, years: float
 ) -> tuple[float, float]:
-    """The expected change, and the share lost on the way. Only a placebo term makes it negative."""
+    """The expected change, and the share lost on the way, from the curve's `rise`.
+
+    Only a placebo term makes it negative, or a drug that sets the `years` back. The former is not
+    multiplied up: near the worst score, a point is several logits.
+    """
+    rise *= min(multiple, ONE) if rise < ZERO <= years else multiple
     share = ONE / (ONE + exp(-level - HALF * rise))
-    return max(rise + (pull * share + slope) * years, min(rise, ZERO)), share
+    least = min(rise + pull * share * min(years, ZERO), ZERO)
+    return max(rise + (pull * share + slope) * years, least), share
+
+
+@inline
+def _pace(level: float, of_curve: float, multiple: float, slope: float, pull: float) -> float:
+    return max(multiple * of_curve + pull / (ONE + exp(-level)) + slope, ZERO)
 
 
 @inline
@@ -85,7 +96,7 @@ def _visit(work: Floats, count: int, kind: Floats, years: float, low: float, hig
     lower, upper = single(low), single(high)
     for k in range(count):
         level, slope = work[_LEVEL * LANES + k], work[_SLOPE * LANES + k]
-        change, share = _trend(level, multiple * work[_RISE * LANES + k], slope, pull, dt)
+        change, share = _trend(level, work[_RISE * LANES + k], multiple, slope, pull, dt)
         level += change
         s0, c = work[_SLOPE_VARIANCE * LANES + k], work[_COVARIANCE * LANES + k]
         c0 = c + dt * s0
@@ -119,6 +130,30 @@ def _normalise(weights: Floats) -> float:
     return peak + log(total)
 
 
+@inline
+def _start(lanes: Floats, count: int, curves: Floats, sigma: float) -> None:
+    for k in range(count):
+        for row in range(_RISE + 1):
+            lanes[row * LANES + k] = ZERO
+        lanes[_LEVEL * LANES + k] = curves[k]
+        lanes[_VARIANCE * LANES + k] = (_ENTRY_SD * sigma) ** 2
+
+
+@inline
+def _take(
+    lanes: Floats, count: int, curves: Floats, scores: Floats, visit: int, kind: Floats
+) -> None:
+    """Take in one of `scores`. The weights then sum to the likelihood of those after entry."""
+    last, rises = max(visit - 1, 0), lanes[_RISE * LANES :]
+    before, now = curves[last], curves[visit]
+    for k in range(count):
+        rises[k] = now[k] - before[k]
+    years = scores[visit, 0] - scores[last, 0]
+    _visit(lanes, count, kind, years, scores[visit, 1], scores[visit, 2])
+    if visit == 0:
+        _normalise(lanes[_WEIGHT * LANES :][:count])
+
+
 @kernel
 def follow(
     curves: Floats, scores: Floats, kinds: Floats, sigma: float, count: int
@@ -131,29 +166,108 @@ def follow(
     levels = np.empty((len(scores), len(kinds), count), single)
     for at in range(len(kinds)):
         lanes, first = work[at], at * count % curves.shape[1]
-        weights, rises = lanes[_WEIGHT * LANES :][:count], lanes[_RISE * LANES :]
-        lanes[:] = ZERO
-        for k in range(count):
-            lanes[_LEVEL * LANES + k] = curves[0, first + k]
-            lanes[_VARIANCE * LANES + k] = (_ENTRY_SD * sigma) ** 2
+        own = np.ascontiguousarray(curves[:, first : first + count])
+        _start(lanes, count, own[0], sigma)
         for visit in range(len(scores)):
-            last = max(visit - 1, 0)
-            before, now = curves[last, first:], curves[visit, first:]
-            for k in range(count):
-                rises[k] = now[k] - before[k]
-            years = scores[visit, 0] - scores[last, 0]
-            _visit(lanes, count, kinds[at], years, scores[visit, 1], scores[visit, 2])
-            if visit == 0:
-                _normalise(weights)
+            _take(lanes, count, own, scores, visit, kinds[at])
             found = levels[visit, at]
             for k in range(count):
                 found[k] = lanes[_LEVEL * LANES + k]
-        evidence[at] = _normalise(weights)
+        evidence[at] = _normalise(lanes[_WEIGHT * LANES :][:count])
     return evidence, work, levels
+
+
+@kernel
+def follow_paces(
+    curves: Floats,
+    paces: Floats,
+    limits: Floats,
+    scores: Floats,
+    bounds: Ints,
+    of_lanes: Floats,
+    of_kinds: Floats,
+    kinds: Floats,
+    sigma: float,
+) -> tuple[Floats, Floats]:
+    """Up to each score: the log evidence of all kinds, and the chance of a pace under its limit.
+
+    `curves` and their `paces` are (scores, lanes), for the patients whom `bounds` part. The log
+    priors `of_lanes` have a row a patient.
+    """
+    count, evidence, under = curves.shape[1], np.empty(len(scores)), np.empty(len(scores))
+    work, weights = np.empty((len(kinds), (_RISE + 1) * LANES), single), np.empty(count, single)
+    parts, chances = np.empty(len(kinds)), np.empty(len(kinds))
+    for patient in range(len(bounds) - 1):
+        first, end = bounds[patient], bounds[patient + 1]
+        own, seen = curves[first:end], scores[first:end]
+        for visit in range(end - first):
+            of_curves, limit = paces[first + visit], single(limits[first + visit])
+            for at in range(len(kinds)):
+                lanes, multiple, pull = work[at], single(kinds[at, 2]), single(kinds[at, 3])
+                if visit == 0:
+                    _start(lanes, count, own[0], sigma)
+                    for k in range(count):
+                        lanes[_WEIGHT * LANES + k] = of_lanes[patient, k]
+                _take(lanes, count, own, seen, visit, kinds[at])
+                for k in range(count):
+                    weights[k] = lanes[_WEIGHT * LANES + k]
+                parts[at], chance = of_kinds[at] + _normalise(weights), ZERO
+                for k in range(count):
+                    level, slope = lanes[_LEVEL * LANES + k], lanes[_SLOPE * LANES + k]
+                    pace = _pace(level, single(of_curves[k]), multiple, slope, pull)
+                    chance += exp(weights[k]) if pace < limit else ZERO
+                chances[at] = chance
+            peak = parts.max()
+            shares = np.exp(parts - peak)
+            evidence[first + visit] = peak + math.log(shares.sum())
+            under[first + visit] = min((shares * chances).sum() / shares.sum(), 1.0)
+    return evidence, under
+
+
+@kernel
+def enter(
+    curves: Floats, scores: Floats, kinds: Floats, sigma: float
+) -> tuple[Floats, Floats, Floats]:
+    """After each patient's entry score, on each of their curves: a log weight, and the level's
+    mean and variance. Everything has a row a patient."""
+    count, lanes = curves.shape[1], np.empty((_RISE + 1) * LANES, single)
+    found = np.empty((3, *curves.shape))
+    for at in range(len(curves)):
+        _start(lanes, count, curves[at], sigma)
+        _take(lanes, count, curves[at:], scores[at:], 0, kinds[at])
+        for place, row in enumerate((_WEIGHT, _LEVEL, _VARIANCE)):
+            for k in range(count):
+                found[place, at, k] = lanes[row * LANES + k]
+    return found[0], found[1], found[2]
+
+
+class Mixture(NamedTuple):
+    """What a cohort says of own courses."""
+
+    shares: Floats  # of each of KINDS, beyond its least
+    sigma: float  # the curve's residual SD
+
+    @property
+    def kinds(self) -> Floats:
+        return _scaled(self.sigma)
+
+    @property
+    def priors(self) -> Floats:
+        return _priors(self.shares)
 
 
 def _scaled(sigma: float) -> Floats:
     return KINDS * [sigma, sigma, 1, sigma]
+
+
+def tempered(people: Floats, typical: Floats) -> Floats:
+    """(patients, PERSON, draws), with half the spread of log α about each patient's typical one.
+
+    The curve has only α to tell paces apart. With the multiples too, that would count twice.
+    """
+    people = people.copy()
+    people[:, ALPHA] = np.sqrt(people[:, ALPHA] * np.exp(typical[:, [ACCELERATION]]))
+    return people
 
 
 def _priors(shares: Floats) -> Floats:
@@ -176,7 +290,8 @@ def fitted_shares(individuals: Individuals) -> tuple[float, ...]:
         likelihoods[:, 0] -= integrate(
             histories.scores[firsts], each, typical, WHOLE
         ).log_likelihood
-    people, kinds = draw_people(typical, 2 * _CURVES_TO_FIT, random)[0], _scaled(sigma)
+    people = tempered(draw_people(typical, 2 * _CURVES_TO_FIT, random)[0], typical)
+    kinds = _scaled(sigma)
     for row, end in enumerate(histories.bounds[patients + 1]):
         scores = histories.scores[firsts[row] : end]
         curves = _curves(people[row], scores[:, 0])[0]
@@ -189,29 +304,40 @@ def fitted_shares(individuals: Individuals) -> tuple[float, ...]:
     return tuple((np.floor(shares[1:] * 1e4) / 1e4).tolist())
 
 
-def _curves(people: Floats, years: Floats) -> tuple[Floats, Floats]:
+def _curves(people: Floats, years: Floats, ill_for: Floats | None = None) -> tuple[Floats, Floats]:
     times = np.ascontiguousarray(years)
-    return courses(people[np.newaxis], np.zeros(len(times), int), times, times)
+    ill_for = times if ill_for is None else ill_for
+    return courses(people[np.newaxis], np.zeros(len(times), int), ill_for, times)
 
 
 @kernel
 def _ahead(
-    start: Floats, rises: Floats, slopes: Floats, kinds: Floats, years: Floats
-) -> tuple[Floats, Floats]:
-    """`_trend` for each time and draw."""
-    changes, shares = np.empty(rises.shape), np.empty(rises.shape)
+    starts: Floats, rises: Floats, paces: Floats, slopes: Floats, kinds: Floats, years: Floats
+) -> Floats:
+    """For each time and draw: `_trend`'s two, and then the noise's SD and the pace at its end."""
+    found = np.empty((4, *rises.shape))
     for row in range(len(years)):
-        for d in range(len(start)):
-            rise = kinds[d, 2] * rises[row, d]
-            changes[row, d], shares[row, d] = _trend(
-                start[d], rise, slopes[d], kinds[d, 3], years[row]
-            )
-    return changes, shares
+        for d in range(len(slopes)):
+            start, multiple, pull = starts[row, d], kinds[d, 2], kinds[d, 3]
+            change, share = _trend(start, rises[row, d], multiple, slopes[d], pull, years[row])
+            found[0, row, d], found[1, row, d] = change, share
+            found[2, row, d] = math.sqrt(_noise_variance(start + change, kinds[d, 0]))
+            found[3, row, d] = _pace(start + change, paces[row, d], multiple, slopes[d], pull)
+    return found
+
+
+class Luck(NamedTuple):
+    """What no score has told, for each draw."""
+
+    walk: Floats  # (times, draws): W, since the last score
+    step: Floats  # standard normal: the next step's size
+    wait: Floats  # the same, for the time until it
+    noise: Floats  # (times, draws): standard normal
 
 
 @dataclass(frozen=True)
 class OwnCourse:
-    """Those of a patient's DRAWS that leave the curve. Arrays have one of them in each column."""
+    """Those of some draws that leave the curve. Arrays have one of them in each column."""
 
     draws: Ints
     people: Floats  # whose curves they follow
@@ -221,13 +347,11 @@ class OwnCourse:
     slopes: Floats
 
     @classmethod
-    def of(
-        cls, people: Floats, scores: Floats, on_curve: float, shares: Floats, sigma: float
-    ) -> Self:
+    def of(cls, people: Floats, scores: Floats, on_curve: float, mixture: Mixture) -> Self:
         """From `people` who know no score, and the curve's log-likelihood of those after entry."""
-        curves, kinds = _curves(people, scores[:, 0])[0], _scaled(sigma)
-        evidence, work, levels = follow(curves, scores, kinds, sigma, _CURVES_A_KIND)
-        chances = np.append(on_curve, evidence) + np.log(_priors(shares))
+        curves, kinds = _curves(people, scores[:, 0])[0], mixture.kinds
+        evidence, work, levels = follow(curves, scores, kinds, mixture.sigma, _CURVES_A_KIND)
+        chances = np.append(on_curve, evidence) + np.log(mixture.priors)
         chances = np.exp(chances - np.logaddexp.reduce(chances))
         lanes = work.reshape(len(kinds), -1, LANES)[..., :_CURVES_A_KIND].swapaxes(0, 1)
         weights = (chances[1:, np.newaxis] * np.exp(lanes[_WEIGHT])).astype(single).ravel()
@@ -250,29 +374,30 @@ class OwnCourse:
 
     def at(self, years: Floats, normals: Floats) -> tuple[Floats, Floats, Floats]:
         """The expected logits, those that are measured with these `normals`, and the pace."""
-        noise, wander, multiple, pull = self.kinds.T
-        seen, (curves, paces) = len(self.years), _curves(self.people, np.append(self.years, years))
+        by_wander, by_step, by_wait = _normals()[2:, self.draws]
+        walk = np.sqrt(np.maximum(years - self.years[-1], 0))[:, np.newaxis] * by_wander
+        return self.along(years, years, Luck(walk, by_step, by_wait, normals[:, self.draws]))
+
+    def along(self, years: Floats, ill_for: Floats, luck: Luck) -> tuple[Floats, Floats, Floats]:
+        """As `at`. The trend and the steps keep the time `ill_for`, which a drug may hold back."""
+        seen = len(self.years)
+        curves, paces = _curves(self.people, *(np.append(self.years, t) for t in (years, ill_for)))
         # Up to the last score, the distance from the curve is interpolated between visits.
         gaps, place = self.levels - curves[:seen], np.interp(years, self.years, np.arange(seen))
         before, part = place.astype(int), (place % 1)[:, np.newaxis]
-        ahead = np.maximum(years - self.years[-1], 0)
-        future = ahead[:, np.newaxis] > 0
-        start = np.where(future, curves[seen - 1], curves[seen:])
+        future = years > self.years[-1]
+        ahead = np.where(future, ill_for - self.years[-1], 0)
+        start = np.where(future[:, np.newaxis], curves[seen - 1], curves[seen:])
         rises = curves[seen:] - start
         start += (1 - part) * gaps[before] + part * gaps[np.minimum(before + 1, seen - 1)]
-        latest = np.ascontiguousarray(self.levels[-1])
-        trend, shares = _ahead(latest, rises, self.slopes, self.kinds, ahead)
-        by_wander, by_step, by_wait = _normals()[2:, self.draws]
-        since_step = ahead[:, np.newaxis] + log_ndtr(by_wait) / _STEPS_A_YEAR
-        change = trend + wander * np.sqrt(4 * shares * ahead[:, np.newaxis]) * by_wander
-        change += (since_step > 0) * _STEP_SD * by_step * (1 + _TURN * since_step)
-        share = logistic(start + trend)
-        error = noise / np.sqrt(np.maximum(share * (1 - share), _NEAR_AN_END))
-        return (
-            start + np.maximum(change, np.minimum(trend, 0)),
-            start + change + error * normals[:, self.draws],
-            np.maximum(multiple * paces[seen:] + pull * share + self.slopes, 0),
+        trend, shares, error, pace = _ahead(
+            start, rises, paces[seen:], self.slopes, self.kinds, ahead
         )
+        since_step = ahead[:, np.newaxis] + log_ndtr(luck.wait) / _STEPS_A_YEAR
+        change = trend + self.kinds[:, 1] * np.sqrt(4 * shares) * luck.walk
+        change += (since_step > 0) * _STEP_SD * luck.step * (1 + _TURN * since_step)
+        expected = start + np.maximum(change, np.minimum(trend, 0))
+        return expected, start + change + error * luck.noise, pace
 
 
 def _normals() -> Floats:
