@@ -36,7 +36,9 @@
         return refuse(request.response?.error ?? `The server refused the file (${request.status}).`);
       }
       bar.hidden = true;
-      if (zone.isConnected) dash_clientside.set_props("location", { href: request.response.next });
+      const { id, next } = request.response;
+      const href = zone.dataset.then ? dps.href(zone.dataset.then + id) : next;
+      if (zone.isConnected) dash_clientside.set_props("location", { href });
     };
     alert.textContent = "";
     bar.value = 0;

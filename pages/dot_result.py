@@ -10,15 +10,16 @@ from dash.exceptions import PreventUpdate
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot.analysis import REFITS, Analysis
-from dps_core.dot.model import onset_model
+from dps_core.dot.model import DotModel, onset_model
 from dps_core.figures.dot_report import Results
 from dps_core.figures.fit_blocks import verdict
 from dps_core.figures.report import report_html, workbook
 from dps_core.model.base import ProgressionModel
+from dps_core.plugins.dot import PLUGIN
 from dps_core.web.components.downloads import download_button
 from dps_core.web.components.feedback import error_slot, errors_in
 from dps_core.web.components.headers import model_header
-from dps_core.web.components.jobs import job_finished, job_panel, start_job
+from dps_core.web.components.jobs import ACTIVE_JOBS, job_finished, job_panel, start_job
 from dps_core.web.components.layout import page
 from dps_core.web.components.results import (
     answer_region,
@@ -44,6 +45,7 @@ def layout(model_id: str, tab: str = "") -> Any:
     return page(
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dot-model", data=model_id),
+        html.Div(_headline(results.model), id="dot-headline", className="slot"),
         dmc.Stack(show_blocks(verdict(results.model)), gap="xs"),
         section_tabs("dot-section", model_id, results.sections(), tab),
         html.Div(_biomarker_pickers(results, entry), id="dot-pickers", hidden=True),
@@ -53,6 +55,21 @@ def layout(model_id: str, tab: str = "") -> Any:
         job_panel("dot-bootstrap", "dot_bootstrap", model_id=model_id),
         dmc.Group(buttons) if (buttons := _offers(results, entry)) else None,
     )
+
+
+def _headline(model: DotModel) -> Any:
+    return dmc.Text(text, size="lg", maw=980) if (text := PLUGIN.headline(model)) else None
+
+
+@callback(
+    Output("dot-headline", "children"),
+    Input(ACTIVE_JOBS, "data"),
+    _MODEL,
+    prevent_initial_call=True,
+)
+def renew_headline(_jobs: Any, model_id: str) -> Any:
+    """A validation may have ended."""
+    return _headline(onset_model(workspace().models.load(model_id)))
 
 
 def _stored_results(model_id: str) -> Results:

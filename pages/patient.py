@@ -7,6 +7,7 @@ entered and chosen, and its answer carries its ID, so no result can pass for tha
 from contextlib import suppress
 from typing import Any
 
+import dash_mantine_components as dmc
 from dash import (
     ClientsideFunction,
     Input,
@@ -42,6 +43,7 @@ from dps_core.web.components.links import link_button
 from dps_core.web.components.patient import frame, results
 from dps_core.web.components.patient.many import MAX_BYTES, TOO_LARGE, uploaded
 from dps_core.web.components.pickers import model_picker
+from dps_core.web.components.uploads import drop_zone
 from dps_core.web.context import workspace
 from dps_core.workspace.database import new_id
 from dps_core.workspace.failures import explain
@@ -87,9 +89,13 @@ def layout(model: str | None = None, subject: str | None = None) -> Any:
     usable = [entry.id for entry in workspace().models.all() if entry.can_stage]
     title, lead = "Stage a patient", "Where a patient stands, and what is likely to come."
     if not (usable or model):
-        advice = "Fit a model to a cohort, or import a model file, and then come back."
-        links = link_button("Cohorts", "/cohorts", primary=True), link_button("Models", "/models")
-        empty = empty_state("There is no model yet", advice, *links, symbol="patient")
+        advice = "Import a model file that you were sent, or fit a model to a cohort."
+        hint = "Or drop it here. The patient's form opens next."
+        zone = drop_zone("model", "Import a model file", hint, then="patient?model=")
+        fit = link_button("Choose a cohort", "/cohorts")
+        empty = empty_state(
+            "There is no model yet", advice, dmc.Stack([zone, fit]), symbol="patient"
+        )
         return page(page_header(title, lead), empty)
     model = model or (usable[0] if len(usable) == 1 else None)
     if model:

@@ -30,7 +30,7 @@ from dps_core.dot.options import DotOptions
 from dps_core.dot.prediction.classes import Classes
 from dps_core.dot.prediction.entry import EntryDistribution
 from dps_core.dot.prediction.individuals import years_at_entry
-from dps_core.dot.prediction.own_course import KINDS, Mixture, OwnCourse, tempered
+from dps_core.dot.prediction.own_course import KINDS, Mixture, OwnCourse
 from dps_core.dot.prediction.simulation import simulate_courses
 from dps_core.errors import InputError
 from dps_core.model.base import (
@@ -213,9 +213,7 @@ class DotModel(ProgressionModel):
         years = at["age"].to_numpy(float) - np.append(entry["age"], np.nan)[owners]
         score, pace, logits, noisy = np.full((4, len(at), DRAWS), np.nan)
         mixture = self._mixture
-        for batch, typical, found in self._posteriors(histories, entry, cases, in_study):
-            people, _, evidence = found
-            unseen = tempered(people[::3], typical)
+        for batch, _, (people, _, evidence) in self._posteriors(histories, entry, cases, in_study):
             rows = np.flatnonzero((owners >= batch.start // 3) & (owners < batch.stop // 3))
             own, times = 3 * owners[rows] + 2 - batch.start, years[rows]
             normals = _noise(times)
@@ -226,7 +224,7 @@ class DotModel(ProgressionModel):
                 seen = histories.scores[slice(*cases[batch][case, 1:])]
                 if len(seen):
                     on_curve = evidence[case] - evidence[case - 1]
-                    course = OwnCourse.of(unseen[case // 3], seen, on_curve, mixture)
+                    course = OwnCourse.of(people[case - 2], seen, on_curve, mixture)
                     theirs = own == case
                     cells = np.ix_(rows[theirs], course.draws)
                     logits[cells], noisy[cells], pace[cells] = course.at(

@@ -53,7 +53,8 @@ def outside_cohort(
 ) -> dict[str, list[str]]:
     """By subject, a phrase for each thing outside the cohort's usual range."""
     summary, visits = model.cohort, patients.visits.set_index("subject")
-    scores = staged[model.score_column].set_axis(visits.index)
+    # Only the latest visit's: an earlier one is dated back from it, and is not the stage shown.
+    scores = staged[model.score_column].set_axis(visits.index).groupby(level=0).last()
     checks = [("the stage", scores, summary.usual_scores, 0.0)]
     if summary.time_is_age:
         youngest, oldest = summary.entry_ages

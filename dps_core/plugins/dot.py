@@ -156,6 +156,11 @@ class Dot(Plugin["DotModel"]):
     def result_page(self, model_id: str) -> str:
         return f"/models/{model_id}/dot"
 
+    def headline(self, model: DotModel) -> str:
+        from dps_core.figures.dot.headline import headline
+
+        return headline(model)
+
     def replicates(self, model: DotModel) -> int:
         return model.bootstrap.replicates if model.bootstrap else 0
 

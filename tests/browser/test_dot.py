@@ -87,6 +87,7 @@ def test_fit_and_read_every_section(page, workspace, cohort, check_accessibility
 def test_an_imported_model_shows_what_needs_no_cohort(page, workspace, cohort):
     model = fit_dot(cohort, covariate_model="search", candidates=["FAQ", "age"])
     page.goto(f"/models/{workspace.models.add(model, 'Imported onsets')}/dot")
+    expect(page.locator("#dot-headline")).to_contain_text("This rests on 120 patients")
     expect(page.locator(".legendtext", has_text="Typical slow course")).to_be_visible()
     open_section(page, "Covariates")
     expect(page.get_by_role("row", name="add FAQ on class").first).to_contain_text("added")

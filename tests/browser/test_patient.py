@@ -159,6 +159,18 @@ def test_two_appointments_by_keyboard_alone(page, models, server, check_accessib
     assert b"71.1357" not in stored_text(server)
 
 
+def test_from_a_model_file_to_a_report_with_numbers(own_server, upload, models, tmp_path):
+    models["dot"][0].save(tmp_path / "sent.json")
+    with own_server() as (_, page):
+        page.goto("/patient")
+        upload(page, tmp_path / "sent.json")
+        cell(page, "Age", 1).fill("75")
+        cell(page, "CDR-SOB", 1).fill("4")
+        button(page, "Report and note").click()
+        numbers = page.locator(".report .projected td")
+        expect(numbers).to_have_text([re.compile(r"^[\d.]+ \([\d.]+ to [\d.]+\)$")] * 4)
+
+
 def test_pastes_dates_and_the_report(page, models, check_accessibility):
     page.goto(f"/patient?model={models['dot'][1]}&subject=2")
     results, message = page.locator("#patient-results"), page.locator("#patient-message")

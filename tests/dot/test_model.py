@@ -8,6 +8,7 @@ from scipy.special import logit
 from dps_core.dot.demo import simulate_with_truth
 from dps_core.dot.estimation.published import PUBLISHED
 from dps_core.dot.fit import fit_dot
+from dps_core.dot.prediction import own_course
 from dps_core.dot.prediction.entry import EntryDistribution
 from dps_core.errors import InputError
 from dps_core.model_file import parse_model
@@ -31,7 +32,9 @@ def certain(model):
     """The published values, known exactly."""
     tiny = 1e-12 * np.eye(len(model.uncertainty.free))
     uncertainty = model.uncertainty.model_copy(update={"covariance": tiny.tolist()})
-    return model.model_copy(update={"population": PUBLISHED, "uncertainty": uncertainty})
+    shares = (0.0,) * len(own_course.KINDS)
+    known = {"population": PUBLISHED, "uncertainty": uncertainty, "own_course_shares": shares}
+    return model.model_copy(update=known)
 
 
 def test_new_patients_get_their_class_and_onset(model, unseen):
@@ -56,7 +59,8 @@ def test_forecasts_from_two_visits_beat_the_last_value_and_entry_alone(model, un
 
 
 @pytest.mark.parametrize("scores", [(), (1.5,), (1.0, 2.0), (0.0, 0.0, 0.0), (4.0, 9.0)])
-def test_draws_agree_with_brute_force(certain, scores):
+def test_draws_agree_with_brute_force(certain, scores, monkeypatch):
+    monkeypatch.setattr(own_course, "LEAST_SHARE", 1e-9)  # the reference has the curve alone
     years = np.arange(1.0, len(scores) + 1)
     _, p_slow, onset = reference.posterior(PUBLISHED.values, ENTRY, years, scores)
     visits = patient(*scores)

@@ -70,6 +70,8 @@ def chosen_effects(study: Study, options: DotOptions) -> tuple[tuple[Effect, ...
         for name in dict.fromkeys(_usual(study, options, target) if chosen is None else chosen):
             if chosen is not None:
                 _require_usable(study, name)
+            if name not in study.observed:  # the paper's, which this cohort never had
+                continue
             if reason := why_not_usable(study, name):
                 notes.append(f"{name} is not a covariate of the {TARGETS[target]}: {reason}.")
             else:

@@ -11,7 +11,7 @@ import numpy as np
 from dps_core.dot.likelihood.curve import courses
 from dps_core.dot.likelihood.latent import Population, people_of
 from dps_core.dot.likelihood.sampling import shuffled_normals
-from dps_core.dot.prediction.own_course import Mixture, follow_paces, tempered
+from dps_core.dot.prediction.own_course import Mixture, follow_paces, without_placebo
 from dps_core.model.diagnosis import logistic
 from dps_core.records import Floats, Ints
 
@@ -60,7 +60,7 @@ class Classes:
         owners, years = np.repeat(np.arange(len(typical)), np.diff(bounds)), scores[:, 0].copy()
         chances = self.p_slow[patients, np.newaxis].clip(1e-12, 1 - 1e-12)
         return follow_paces(
-            *courses(tempered(people, typical), owners, years, years),
+            *courses(without_placebo(people), owners, years, years),
             slow_limits(typical, owners, years),
             scores,
             bounds,

@@ -5,9 +5,9 @@ plunge, or worsen in a step. A patient on a course of their own has a level x, i
 
     dx = (multiple · μ′ + drift · σ p + turn) dt + wander · σ √(4 p) dW + steps,
 
-where μ is a curve drawn for their entry covariates, and p the share of the scale that is lost. The
-trend never points to recovery. Steps are rare and large, and each adds to the turn. Noise is
-binomial in form: in logits it is least at the middle of the scale.
+where μ is a curve drawn for their entry covariates, with no placebo term, and p the share of the
+scale that is lost. The trend never points to recovery. Steps are rare and large, and each adds to
+the turn. Noise is binomial in form: in logits it is least at the middle of the scale.
 
 A Kalman filter follows x and the turn along each drawn curve, and matches moments at every visit.
 """
@@ -21,10 +21,9 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from dps_core.dot.estimation.data import Histories
-from dps_core.dot.likelihood.curve import ALPHA, courses
+from dps_core.dot.likelihood.curve import PL, courses
 from dps_core.dot.likelihood.latent import draw_people
 from dps_core.dot.likelihood.observation import LANES, interval
-from dps_core.dot.likelihood.parameters import ACCELERATION
 from dps_core.dot.likelihood.precision import HALF, ONE, ZERO, exp, log, single
 from dps_core.dot.likelihood.quadrature import WHOLE, integrate
 from dps_core.dot.likelihood.sampling import DRAWS, SHUFFLE, resample, shuffled_normals
@@ -49,17 +48,12 @@ _LEVEL, _SLOPE, _VARIANCE, _COVARIANCE, _SLOPE_VARIANCE, _WEIGHT, _RISE = range(
 
 @inline
 def _trend(
-    level: float, rise: float, multiple: float, slope: float, pull: float, years: float
+    level: float, rise: float, slope: float, pull: float, years: float
 ) -> tuple[float, float]:
-    """The expected change, and the share lost on the way, from the curve's `rise`.
-
-    Only a placebo term makes it negative, or a drug that sets the `years` back. The former is not
-    multiplied up: near the worst score, a point is several logits.
-    """
-    rise *= min(multiple, ONE) if rise < ZERO <= years else multiple
+    """The expected change, and the share lost on the way. Only negative `years` take it back."""
     share = ONE / (ONE + exp(-level - HALF * rise))
-    least = min(rise + pull * share * min(years, ZERO), ZERO)
-    return max(rise + (pull * share + slope) * years, least), share
+    change = rise + (pull * share + slope) * years
+    return (change if years < ZERO else max(change, ZERO)), share
 
 
 @inline
@@ -96,7 +90,7 @@ def _visit(work: Floats, count: int, kind: Floats, years: float, low: float, hig
     lower, upper = single(low), single(high)
     for k in range(count):
         level, slope = work[_LEVEL * LANES + k], work[_SLOPE * LANES + k]
-        change, share = _trend(level, work[_RISE * LANES + k], multiple, slope, pull, dt)
+        change, share = _trend(level, multiple * work[_RISE * LANES + k], slope, pull, dt)
         level += change
         s0, c = work[_SLOPE_VARIANCE * LANES + k], work[_COVARIANCE * LANES + k]
         c0 = c + dt * s0
@@ -260,13 +254,11 @@ def _scaled(sigma: float) -> Floats:
     return KINDS * [sigma, sigma, 1, sigma]
 
 
-def tempered(people: Floats, typical: Floats) -> Floats:
-    """(patients, PERSON, draws), with half the spread of log α about each patient's typical one.
-
-    The curve has only α to tell paces apart. With the multiples too, that would count twice.
-    """
+def without_placebo(people: Floats) -> Floats:
+    """As own courses follow them. The term is in points, which at another level than the curve's
+    are other logits; and it also takes up the curve's own misfit at entry."""
     people = people.copy()
-    people[:, ALPHA] = np.sqrt(people[:, ALPHA] * np.exp(typical[:, [ACCELERATION]]))
+    people[..., PL, :] = 0
     return people
 
 
@@ -290,7 +282,7 @@ def fitted_shares(individuals: Individuals) -> tuple[float, ...]:
         likelihoods[:, 0] -= integrate(
             histories.scores[firsts], each, typical, WHOLE
         ).log_likelihood
-    people = tempered(draw_people(typical, 2 * _CURVES_TO_FIT, random)[0], typical)
+    people = without_placebo(draw_people(typical, 2 * _CURVES_TO_FIT, random)[0])
     kinds = _scaled(sigma)
     for row, end in enumerate(histories.bounds[patients + 1]):
         scores = histories.scores[firsts[row] : end]
@@ -304,10 +296,9 @@ def fitted_shares(individuals: Individuals) -> tuple[float, ...]:
     return tuple((np.floor(shares[1:] * 1e4) / 1e4).tolist())
 
 
-def _curves(people: Floats, years: Floats, ill_for: Floats | None = None) -> tuple[Floats, Floats]:
+def _curves(people: Floats, years: Floats) -> tuple[Floats, Floats]:
     times = np.ascontiguousarray(years)
-    ill_for = times if ill_for is None else ill_for
-    return courses(people[np.newaxis], np.zeros(len(times), int), ill_for, times)
+    return courses(people[np.newaxis], np.zeros(len(times), int), times, times)
 
 
 @kernel
@@ -319,7 +310,7 @@ def _ahead(
     for row in range(len(years)):
         for d in range(len(slopes)):
             start, multiple, pull = starts[row, d], kinds[d, 2], kinds[d, 3]
-            change, share = _trend(start, rises[row, d], multiple, slopes[d], pull, years[row])
+            change, share = _trend(start, multiple * rises[row, d], slopes[d], pull, years[row])
             found[0, row, d], found[1, row, d] = change, share
             found[2, row, d] = math.sqrt(_noise_variance(start + change, kinds[d, 0]))
             found[3, row, d] = _pace(start + change, paces[row, d], multiple, slopes[d], pull)
@@ -349,6 +340,7 @@ class OwnCourse:
     @classmethod
     def of(cls, people: Floats, scores: Floats, on_curve: float, mixture: Mixture) -> Self:
         """From `people` who know no score, and the curve's log-likelihood of those after entry."""
+        people = without_placebo(people)
         curves, kinds = _curves(people, scores[:, 0])[0], mixture.kinds
         evidence, work, levels = follow(curves, scores, kinds, mixture.sigma, _CURVES_A_KIND)
         chances = np.append(on_curve, evidence) + np.log(mixture.priors)
@@ -381,7 +373,7 @@ class OwnCourse:
     def along(self, years: Floats, ill_for: Floats, luck: Luck) -> tuple[Floats, Floats, Floats]:
         """As `at`. The trend and the steps keep the time `ill_for`, which a drug may hold back."""
         seen = len(self.years)
-        curves, paces = _curves(self.people, *(np.append(self.years, t) for t in (years, ill_for)))
+        curves, paces = _curves(self.people, np.append(self.years, ill_for))
         # Up to the last score, the distance from the curve is interpolated between visits.
         gaps, place = self.levels - curves[:seen], np.interp(years, self.years, np.arange(seen))
         before, part = place.astype(int), (place % 1)[:, np.newaxis]

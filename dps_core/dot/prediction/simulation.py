@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from dps_core.dot.likelihood.curve import DOT, SIGMA, courses
 from dps_core.dot.likelihood.latent import draw_people
 from dps_core.dot.prediction.classes import slow_limits
-from dps_core.dot.prediction.own_course import Luck, Mixture, OwnCourse, enter, tempered
+from dps_core.dot.prediction.own_course import Luck, Mixture, OwnCourse, enter, without_placebo
 from dps_core.records import Floats
 
 _CANDIDATES = 16  # curves a patient, of which the entry score picks one
@@ -36,7 +36,7 @@ def simulate_courses(
     off = np.flatnonzero(kind >= 0)
     kinds = mixture.kinds[kind[off]]
     candidates, classes = draw_people(typical, _CANDIDATES, random)
-    candidates[off] = tempered(candidates[off], typical[off])
+    candidates[off] = without_placebo(candidates[off])
     curves = courses(candidates, everyone, zeros, zeros)[0]
     low, high = (ndtr((limits[:, [end]] - curves) / candidates[:, SIGMA]) for end in (1, 2))
     weights = np.log(high - low + 1e-300)

@@ -113,7 +113,7 @@ def _plan(model: ProgressionModel, design: TrialDesign, progress: Progress) -> T
         origin=_origin(model),
         messages=[
             *power.messages,
-            *_about_check(check, gap, endpoint),
+            *_about_check(model, check, gap, endpoint),
             *_beyond_the_cohort(model, design, share),
         ],
         sizes=sizes,
@@ -174,12 +174,25 @@ def _simulate_power(
     return _Power(sizes, curve, null, trials, _about_sizes(sizes, effect, design))
 
 
-def _about_check(check: PredictiveCheck | None, gap: Gap | None, endpoint: Endpoint) -> list[str]:
+def _about_check(
+    model: ProgressionModel, check: PredictiveCheck | None, gap: Gap | None, endpoint: Endpoint
+) -> list[str]:
     what = "change in " + ("the markers behind the score" if endpoint.is_score else endpoint.label)
     lacking = "had exact values at entry and again later"
-    remedy = ", or fit a model to the one marker that you will measure"
+    other = "Choose an endpoint that passes the predictive check"
+    remedy = f"{other}, or fit a model to the one marker that you will measure."
+    if len(model.markers) == 1 and gap:  # no other measurement to choose, and none to leave out
+        remedy = (
+            f"In the cohort, the mean change by then was {abs(gap.observed):.2f} of its SD, from "
+            "which a trial of that length can be sized by formula. Or fit the model with other "
+            f"covariates, or another kind of model to {model.markers[0].title} alone."
+        )
     if endpoint.events:
-        what, lacking, remedy = f"rate of {' or '.join(endpoint.events)}", "had that event", ""
+        what, lacking, remedy = (
+            f"rate of {' or '.join(endpoint.events)}",
+            "had that event",
+            f"{other}.",
+        )
     if check is None:
         return [NO_RECORD]
     if gap is None:
@@ -188,8 +201,7 @@ def _about_check(check: PredictiveCheck | None, gap: Gap | None, endpoint: Endpo
         return []
     return [
         f"No sample size is given, because the model does not simulate the {what} as its cohort "
-        f"had it: judged at year {gap.years:g}, {gap.consequence}. Choose an endpoint that passes "
-        f"the predictive check{remedy}."
+        f"had it: judged at year {gap.years:g}, {gap.consequence}. {remedy}"
     ]
 
 
@@ -323,7 +335,10 @@ def preview(model: ProgressionModel, design: TrialDesign) -> Preview:
         if effect.is_benefit and effect.relative_error < _USEFUL_ERROR:
             subjects = effect.subjects(POWERS[0], design.alpha)
     share = pool.eligible_share
-    messages = [*_about_check(check, gap, endpoint), *_beyond_the_cohort(model, design, share)]
+    messages = [
+        *_about_check(model, check, gap, endpoint),
+        *_beyond_the_cohort(model, design, share),
+    ]
     return Preview(share, subjects, messages)
 
 

@@ -193,6 +193,12 @@ def course(outlook: Outlook) -> Statement | None:
     detail = f"From the first visit alone: {whole_percent(latest['p_slow_at_entry'])}."
     if pace_is_from_cohort(outlook):
         detail = "This is from the first visit. Later visits will update it."
+    elif (faster := outlook.chance_of_fast_pace) is not None:
+        # The pace is judged against like patients, of whom nearly all may be in one class.
+        if faster >= LIKELY and latest["p_slow"] > 0.5:
+            detail += " Most who start at this result are slow, and this is a faster one of them."
+        if faster <= 1 - LIKELY and latest["p_slow"] < 0.5:
+            detail += " Most who start at this result are fast, and this is a slower one of them."
     return Statement("Chance of being a slow progressor", whole_percent(latest["p_slow"]), detail)
 
 

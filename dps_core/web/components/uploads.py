@@ -10,8 +10,10 @@ from dps_core.web.components.layout import note
 from dps_core.web.service import UPLOAD_LIMITS
 
 
-def drop_zone(kind: Literal["cohort", "model"], label: str, hint: str) -> html.Div:
+def drop_zone(kind: Literal["cohort", "model"], label: str, hint: str, then: str = "") -> html.Div:
+    """`then` is a page to go to in place of the usual one; the new item's ID is put at its end."""
     limit, refusal = UPLOAD_LIMITS[kind]
+    data = {"upload": kind, "limit": limit, "refusal": refusal, "then": then}
     return html.Div(
         [
             dmc.Button(label, leftSection=icon("upload")),
@@ -20,5 +22,5 @@ def drop_zone(kind: Literal["cohort", "model"], label: str, hint: str) -> html.D
             html.P(role="alert"),
         ],
         className="drop-zone",
-        **{"data-upload": kind, "data-limit": limit, "data-refusal": refusal},  # type: ignore[arg-type]
+        **{f"data-{name}": value for name, value in data.items()},  # type: ignore[arg-type]
     )

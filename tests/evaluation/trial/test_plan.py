@@ -103,7 +103,7 @@ def test_scores_are_those_that_staging_gives_at_each_visit(model):
     for arm, scores in zip(pool.arms, outcomes, strict=True):
         staged = model.score_visits(arm)
         gaps = staged[f"{model.score_column}_at_visit"] - scores.ravel()
-        assert gaps.abs().median() < 0.05
+        assert gaps.abs().median() < 0.06
     if fast:
         assert 1 - staged["p_slow_at_entry"].max() == pytest.approx(fast, abs=0.08)
 

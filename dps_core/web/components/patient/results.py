@@ -251,11 +251,24 @@ def _report(assessment: Assessment, model_name: str) -> html.Article:
             _still(risks.curves(3, 135), _REPORT_WIDTH) if risks.has_curves else None,
             html.Div(others, className="statements tiles"),
             _still(figure, _REPORT_WIDTH),
+            _projected_table(assessment, drawn) if model.capabilities.forecasts else None,
             html.P(caption),
             html.Footer(assessment.about_model(model_name)),
         ],
         className="report findings",
     )
+
+
+def _projected_table(assessment: Assessment, drawn: list[int]) -> html.Table:
+    """Plain, since `data_table` scrolls, and paper does not."""
+    table = assessment.projected_values.iloc[drawn]
+    head = html.Tr([html.Th(name, scope="col") for name in table])
+    rows = [
+        html.Tr([html.Th(name, scope="row"), *map(html.Td, cells)])
+        for name, *cells in table.to_numpy().tolist()
+    ]
+    title = html.Caption("Projected results: median (90% band)")
+    return html.Table([title, html.Thead(head), html.Tbody(rows)], className="projected")
 
 
 def _still(figure: Spec, width: int) -> dcc.Graph:
