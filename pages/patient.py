@@ -94,7 +94,10 @@ def layout(model: str | None = None, subject: str | None = None) -> Any:
         zone = drop_zone("model", "Import a model file", hint, then="patient?model=")
         fit = link_button("Choose a cohort", "/cohorts")
         empty = empty_state(
-            "There is no model yet", advice, dmc.Stack([zone, fit]), symbol="patient"
+            "There is no model yet",
+            advice,
+            dmc.Stack([zone, fit], align="center"),
+            symbol="patient",
         )
         return page(page_header(title, lead), empty)
     model = model or (usable[0] if len(usable) == 1 else None)

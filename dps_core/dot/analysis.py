@@ -73,8 +73,8 @@ class Analysis:
             "diagnosis": study.diagnoses.to_numpy(),
             "mild": study.mild,
             "converted": study.converted,
-            "p_slow": individuals.posterior.p_slow,
-            "p_slow_at_entry": individuals.p_slow_at_entry,
+            "p_slow": self.model.p_slow_of(individuals),
+            "p_slow_at_entry": self.model.p_slow_at_entry(study.entry),
             "years_since_onset": years,
             "years_since_onset_sd": errors,
         }

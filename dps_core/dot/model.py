@@ -17,6 +17,7 @@ from dps_core.dot.estimation.uncertainty import Bootstrap, Uncertainty
 from dps_core.dot.likelihood import parameters as p
 from dps_core.dot.likelihood.curve import DOT, ENTRY_CLOCK, PERSON, SIGMA, courses
 from dps_core.dot.likelihood.latent import Population, slow_probability
+from dps_core.dot.likelihood.observation import OPEN_END
 from dps_core.dot.likelihood.parameters import design
 from dps_core.dot.likelihood.quadrature import PEAK_ONLY, integrate
 from dps_core.dot.likelihood.sampling import (
@@ -29,7 +30,7 @@ from dps_core.dot.likelihood.sampling import (
 from dps_core.dot.options import DotOptions
 from dps_core.dot.prediction.classes import Classes
 from dps_core.dot.prediction.entry import EntryDistribution
-from dps_core.dot.prediction.individuals import years_at_entry
+from dps_core.dot.prediction.individuals import Individuals, years_at_entry
 from dps_core.dot.prediction.own_course import KINDS, Mixture, OwnCourse
 from dps_core.dot.prediction.simulation import simulate_courses
 from dps_core.errors import InputError
@@ -141,11 +142,7 @@ class DotModel(ProgressionModel):
     def running_scores(self, cohort: Cohort) -> pd.DataFrame:
         """At the estimates, and at the peak of each class's posterior."""
         histories, entry = self._read(cohort)
-        owners, terms = histories.owners, np.empty((len(entry), len(self.population.effects)))
-        blank = entry.isna().any(axis=1).to_numpy()
-        for rows in (np.flatnonzero(~blank), *_batches(np.flatnonzero(blank))):
-            terms[rows] = self._completed_terms(entry.iloc[rows]).mean(axis=1)
-        typical = self._doubted(self.population.typical(self.population.links, terms), entry)
+        owners, typical = histories.owners, self._at_estimates(entry)[0]
         at_entry = (ENTRY_CLOCK - np.exp(typical[:, p.ONSET]))[owners]
         starts = histories.bounds[owners]
         counts = np.cumsum(histories.counted) - starts
@@ -156,10 +153,7 @@ class DotModel(ProgressionModel):
         at_entry[seen] = years_at_entry(own, peaks)[0]
         columns = {"score": np.where(histories.years >= 0, at_entry + histories.years, np.nan)}
         if self.has_classes:
-            p_slow = slow_probability(typical)
-            p_slow[blank] = self.p_slow_at_entry(entry[blank])
-            classes = self._classes(typical, p_slow)
-            columns["p_fast"] = 1 - classes.at_entry(histories.entry_scores)[owners]
+            columns["p_fast"] = 1 - self.p_slow_at_entry(entry)[owners]
         return pd.DataFrame(columns, index=cohort.visits.index)
 
     def score_visits(self, cohort: Cohort, *, in_study: bool = True) -> pd.DataFrame:
@@ -255,7 +249,7 @@ class DotModel(ProgressionModel):
         entry = inputs.draw(random.standard_normal((subjects, len(inputs.names))))
         scale, ill_for = population.scale, years * (1 - slowing) - shift * (years > 0)
         first = entry[scale.name]
-        entries = self._closed(np.column_stack([np.zeros(subjects), *scale.intervals(first)]))
+        entries = self._entries(first)
         logits, onsets, slow = simulate_courses(
             population.typical(links, self._terms(entry)),
             entries,
@@ -292,12 +286,32 @@ class DotModel(ProgressionModel):
         return self._read(cohort)[1]
 
     def p_slow_at_entry(self, entry: pd.DataFrame) -> Floats:
-        """The curve's class, from a table of entry values alone. Blanks are integrated over."""
-        links, chances = self.population.links, np.empty(len(entry))
-        for rows in _batches(np.arange(len(entry))):
-            typical = self.population.typical(links, self._completed_terms(entry.iloc[rows]))
-            chances[rows] = slow_probability(typical).mean(axis=1)
-        return chances
+        """From a table of entry values alone, at the estimates. Blanks are integrated over."""
+        entries = self._entries(entry[self.population.scale.name].to_numpy(float))
+        return self._classes(*self._at_estimates(entry)).at_entry(entries)
+
+    def p_slow_of(self, fitted: Individuals) -> Floats:
+        """From all visits, at the estimates."""
+        scores, bounds = fitted.histories.scores, fitted.histories.bounds
+        on_curve = np.repeat([fitted.posterior.p_slow, fitted.after_entry], np.diff(bounds), axis=1)
+        classes = self._classes(fitted.typical, fitted.p_slow_at_entry)
+        return classes.after(scores, bounds, *on_curve)[bounds[1:] - 1]
+
+    def _at_estimates(self, entry: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Each patient's typical row, and the curve's chance of the slow class."""
+        typical, p_slow = np.empty((len(entry), len(p.NAMES))), np.empty(len(entry))
+        blank = entry[self.entry_distribution.names].isna().any(axis=1).to_numpy()
+        for rows in (np.flatnonzero(~blank), *_batches(np.flatnonzero(blank))):
+            terms = self._completed_terms(entry.iloc[rows])
+            drawn = self.population.typical(self.population.links, terms)
+            typical[rows], p_slow[rows] = drawn.mean(axis=1), slow_probability(drawn).mean(axis=1)
+        return self._doubted(typical, entry), p_slow
+
+    def _entries(self, first: Floats) -> Floats:
+        """Entry scores as rows of `Histories.scores`. A blank says nothing."""
+        low, high = self.population.scale.intervals(first)
+        ends = np.fmax(low, -OPEN_END), np.fmin(high, OPEN_END)
+        return self._closed(np.column_stack([np.zeros(len(first)), *ends]))
 
     def _read(self, cohort: Cohort) -> tuple[Histories, pd.DataFrame]:
         histories = Histories.of(cohort, self.population.scale, count_entry=True)

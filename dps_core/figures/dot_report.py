@@ -70,8 +70,7 @@ class Results:
             return [words.NO_ONSETS, *tables.estimates_tables(self.model)]
         cohort, patients = self.cohort(), self.table("patients")
         chart = timelines.course_chart(self.model, cohort and cohort.visits, patients)
-        summary = "" if patients is None else words.summary(self.model, patients)
-        return [f"{summary} {words.ONSET}".strip(), chart, *tables.estimates_tables(self.model)]
+        return [words.ONSET, chart, *tables.estimates_tables(self.model)]
 
     def classes(self) -> list[Block]:
         model = self.model

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 from dps_core import TrialDesign, plan_trial
+from dps_core.dot.analysis import Analysis
 from dps_core.dot.fit import fit_dot
 from dps_core.evaluation.patient.outlook import Outlook
 from dps_core.figures.dot.headline import headline
@@ -77,6 +78,13 @@ def test_simulated_patients_change_as_the_truth_does(fits, name):
     simulated, true = fits[name].simulate(10_000, YEARS).visits, clinic(10_000, 1)
     assert (standardised(true) / standardised(simulated)) ** 2 == pytest.approx(1, abs=0.3)
     assert not PredictiveCheck.of(fits[name]).gap(name, 2).fails
+
+
+def test_the_results_class_the_cohort_as_staging_does(fits):
+    cohort = clinic(300, 0)
+    found = Analysis(fits["CDRSB"], cohort).patients.set_index("subject")["p_slow"]
+    staged = fits["CDRSB"].stage(cohort).groupby("subject")["p_slow"].first()
+    assert (found - staged).abs().quantile(0.95) < 0.05
 
 
 def test_a_failed_check_is_in_the_headline_and_has_advice_that_fits(fits):

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dps_core.dot.estimation.data import Study
+from dps_core.dot.estimation.data import Histories, Study
 from dps_core.dot.estimation.maximisation import rule_for
 from dps_core.dot.likelihood import parameters as p
 from dps_core.dot.likelihood.curve import ENTRY_CLOCK
 from dps_core.dot.likelihood.latent import Population, people_of, slow_probability
-from dps_core.dot.likelihood.quadrature import Integrals, integrate
+from dps_core.dot.likelihood.quadrature import WHOLE, Integrals, integrate
 from dps_core.records import Floats
 
 
@@ -39,6 +39,20 @@ class Individuals:
     @cached_property
     def typical(self) -> Floats:
         return self.population.typical_at(self.study.entry)
+
+    @cached_property
+    def histories(self) -> Histories:
+        """With the entry scores, whether or not the fit counted them."""
+        return Histories.of(self.study.cohort, self.study.scale, count_entry=True)
+
+    @cached_property
+    def after_entry(self) -> Floats:
+        """The log-likelihood of the scores after entry."""
+        fitted, whole = self.study.histories, self.posterior.log_likelihood
+        if not fitted.counted[fitted.entry_rows].all():
+            return whole
+        each = np.arange(len(whole) + 1)
+        return whole - integrate(fitted.entry_scores, each, self.typical, WHOLE).log_likelihood
 
     @property
     def slow(self) -> np.ndarray:

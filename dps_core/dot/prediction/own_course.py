@@ -20,12 +20,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import log_ndtr
 
-from dps_core.dot.estimation.data import Histories
 from dps_core.dot.likelihood.curve import PL, courses
 from dps_core.dot.likelihood.latent import draw_people
 from dps_core.dot.likelihood.observation import LANES, interval
 from dps_core.dot.likelihood.precision import HALF, ONE, ZERO, exp, log, single
-from dps_core.dot.likelihood.quadrature import WHOLE, integrate
 from dps_core.dot.likelihood.sampling import DRAWS, SHUFFLE, resample, shuffled_normals
 from dps_core.dot.prediction.individuals import Individuals
 from dps_core.model.compiling import inline, kernel
@@ -270,18 +268,12 @@ def _priors(shares: Floats) -> Floats:
 
 def fitted_shares(individuals: Individuals) -> tuple[float, ...]:
     """Of each kind, beyond its least: by maximum likelihood, with the curve as it was fitted."""
-    study, random = individuals.study, np.random.default_rng(0)
-    histories = Histories.of(study.cohort, study.scale, count_entry=True)
+    histories, random = individuals.histories, np.random.default_rng(0)
     sigma = individuals.population.values["residual_sd"]
-    patients = random.permutation(len(study.entry))[:_MOST_FITTED]
+    patients = random.permutation(len(individuals.typical))[:_MOST_FITTED]
     typical, firsts = individuals.typical[patients], histories.bounds[patients]
     likelihoods = np.empty((len(patients), 1 + len(KINDS)))
-    likelihoods[:, 0] = individuals.posterior.log_likelihood[patients]
-    if study.histories.counted[study.histories.entry_rows].all():
-        each = np.arange(len(patients) + 1)
-        likelihoods[:, 0] -= integrate(
-            histories.scores[firsts], each, typical, WHOLE
-        ).log_likelihood
+    likelihoods[:, 0] = individuals.after_entry[patients]
     people = without_placebo(draw_people(typical, 2 * _CURVES_TO_FIT, random)[0])
     kinds = _scaled(sigma)
     for row, end in enumerate(histories.bounds[patients + 1]):

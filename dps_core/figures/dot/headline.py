@@ -18,12 +18,12 @@ def headline(model: DotModel) -> str:
     visits = model.simulate(_SIMULATED, np.array([0.0, years])).visits
     marker, first = model.markers[0], visits[::2]
     name = marker.label or marker.name
-    low, middle, high = (number(q, 1) for q in first["true_score"].quantile([0.1, 0.5, 0.9]))
-    median = first["true_score"].median()
-    when = f"{middle} years past" if median >= 0 else f"{number(-median, 1)} years before"
+    low, median, high = first["true_score"].quantile([0.1, 0.5, 0.9])
+    when = f"{number(abs(median), 1)} years {'past' if median >= 0 else 'before'}"
+    minus = "; a minus is before onset" * (low < 0)
     onset = (
         f"At entry, the typical patient was {when} the modelled onset of change in {name} "
-        f"(eight in ten: {low} to {high})."
+        f"(eight in ten: {number(low, 1)} to {number(high, 1)}{minus})."
     )
     lost = np.diff(model.population.scale.lost(visits[marker.name].to_numpy(float)))[::2]
     verb = "worsens" if model.oriented else "moves"

@@ -1,10 +1,7 @@
 """What the results say in prose."""
 
-import pandas as pd
-
 from dps_core.dot.estimation.uncertainty import ENOUGH_FOR_WALD
 from dps_core.dot.model import DotModel
-from dps_core.figures.numbers import number
 
 ONSET = (
     "Onset is the model's convention: the time at which the modelled score starts to leave its "
@@ -12,22 +9,6 @@ ONSET = (
 )
 NO_ONSETS = "Onsets and classes are not shown, because this fit does not determine them."
 NO_CLASSES = "This model has one class, so there are no slow and fast progressors to compare."
-
-
-def summary(model: DotModel, patients: pd.DataFrame) -> str:
-    low, median, high = (
-        number(q, 1) for q in patients["years_since_onset"].quantile([0.1, 0.5, 0.9])
-    )
-    text = (
-        f"At entry, the median patient was {median} years past onset, and eight in ten were "
-        f"between {low} and {high}."
-    )
-    if patients["years_since_onset"].quantile(0.1) < 0:
-        text += " A minus means that the onset came after entry."
-    if model.has_classes:
-        slow = patients["p_slow"] > 0.5
-        text += f" Of {len(slow):,} patients, {slow.sum():,} are classed as slow progressors."
-    return text
 
 
 def methods(model: DotModel) -> list[str]:
