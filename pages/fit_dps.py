@@ -221,7 +221,7 @@ def _marginal_fields(cohort: Cohort, kept: dict[str, Any]) -> list[Any]:
             "adjusting",
             "Adjust each marker for",
             {"data": "What the data call for", "own": "My choice"},
-            description="What moves a marker besides disease: age, practice, sex, education.",
+            description="What moves a marker besides disease: age, practice, sex, education, site.",
         ),
         html.Div(adjust, id="fit-dps-own-adjust", hidden=True),
         select(

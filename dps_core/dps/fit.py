@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.tables.sources import Source
@@ -71,7 +72,8 @@ def fit_dps(
         at_least: Keeps the subjects who have so many values of each named marker.
         worse: The way in which a marker worsens. One is enough to set the score's direction.
         adjust: For what each marker may be adjusted: "age", "practice", "trend" or a covariate.
-            By default those three, sex and education, each as far as the data call for it.
+            By default those three, sex, education, and a scanner, site or the like, each as far as
+            the data call for it.
         events: Whether the cohort's events, if it has any, are modelled with the markers.
         subtypes: How many orders of the markers there are, or "auto" to choose from 1 to 5.
         reference: From where years count: a diagnosis, or a cut point such as "MMSE=24". By
@@ -91,7 +93,8 @@ def fit_dps(
     if whole_number(bootstrap, "number of replicates"):
         check_replicates(bootstrap)
     whole, share = as_cohort(cohort), 0.1 if bootstrap else 1.0
-    model = _fit(whole, options, whole_number(seed, "seed"), portion(progress, 0, share))
+    with threadpool_limits(1):  # BLAS rounds differently with each number of threads
+        model = _fit(whole, options, whole_number(seed, "seed"), portion(progress, 0, share))
     if bootstrap:
         return bootstrap_dps(model, whole, bootstrap, progress=portion(progress, share, 1))
     return model

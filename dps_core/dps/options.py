@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
+from dps_core.cohort.names import key
 from dps_core.dps.estimation.screening import without_duplicates, without_wild_values
 from dps_core.dps.results.identifiability import with_at_least, without_short_subjects
 from dps_core.dps.results.timeline import check_reference
@@ -27,6 +28,13 @@ LATER_VISITS = "later visits, which too few subjects had to give a rate"
 
 _FEWEST_SEEN_ONCE = 30
 _DEMOGRAPHIC = re.compile(r"(pt)?(sex|gender|(fe)?male|(years?_?(of)?_?)?(educ|school)\w*)", re.I)
+_SETTING = re.compile(
+    r"(study|recruit\w*|clinical|imaging|scan|mri?|pet|ct|oct|assay)?"
+    r"(site|cent(re|er)|hospital|clinic|lab(oratory)?|scanner|machine|device|instrument|vendor"
+    r"|manufacturer|(field|fld)streng(th)?|protocol|tracer|assay|platform|kit|batch|plate)"
+    r"(id|no|nr|number|code|name|type|model|make|vendor|manufacturer|version)?"
+)
+_MOST_SETTINGS = 20  # levels of one column; each is a parameter for every marker
 
 Method = Literal["marginal", "paper"]
 
@@ -49,7 +57,7 @@ class DpsOptions(Options):
         if self.method == "paper":
             return ()
         names = [each.name for each in cohort.covariates]
-        return (*ADJUSTMENTS, *filter(_DEMOGRAPHIC.fullmatch, names))
+        return (*ADJUSTMENTS, *filter(_DEMOGRAPHIC.fullmatch, names), *settings(cohort))
 
     def select(self, cohort: Cohort) -> tuple[Cohort, list[str]]:
         """The cohort that is fitted, and a sentence on each thing that had to be left out."""
@@ -128,6 +136,17 @@ class DpsOptions(Options):
             seen = pd.Series(_has_value(cohort))
             return cohort.where(seen.groupby(cohort.visits["subject"]).cumsum() <= 1, LATER_VISITS)
         return cohort
+
+
+def settings(cohort: Cohort) -> list[str]:
+    """The covariates that say where or with what a subject was measured."""
+    return [
+        each.name
+        for each in cohort.covariates
+        if _SETTING.fullmatch(key(each.name))
+        # Numbers are only codes here, and a line through more than two would mean nothing.
+        and cohort.visits[each.name].nunique() <= (_MOST_SETTINGS if each.levels else 2)
+    ]
 
 
 def followed_subjects(cohort: Cohort) -> int:

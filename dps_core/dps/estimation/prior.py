@@ -41,6 +41,7 @@ _POPULATION = {
 }
 _ASSOCIATION_SD, _BASELINE_SD, _BASELINE_STEP_SD = 1.0, 5.0, 0.7
 _STEEPENING_SD = 0.2  # of a subtype's log steepness about the marker's
+_HAZARD_SHIFT_SD = 0.5  # of a subtype's log hazard about the baseline
 _ADJUSTMENT_SCALE = 0.8  # times 1 / √subjects, which is about a standard error
 _EDGE, _STIFFNESS, _MARGIN = 0.15, 4.0, 0.25  # of a bound; a harder one would slow the fit
 _COUPLING_EDGE, _FIRMNESS = 0.01, 5.0
@@ -85,6 +86,7 @@ class Prior:
         sds.markers[:, layout.associations] = _ASSOCIATION_SD
         sds.markers[:, layout.steepenings] = _STEEPENING_SD
         sds.hazards[:, at.BASELINE : at.RATIO] = _BASELINE_SD
+        sds.hazards[:, layout.hazard_shifts] = _HAZARD_SHIFT_SD
         crude = (panel.event.sum(axis=0) + 0.5) / (panel.exit_time.sum(axis=0) + 1)
         means.hazards[:, at.BASELINE : at.RATIO] = np.log(crude)[:, None]
         subjects = len(panel.ids)

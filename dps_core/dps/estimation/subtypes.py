@@ -89,8 +89,9 @@ class Fitted:
 
     def evidence(self, one: "Fitted") -> SubtypeCount:
         """Against `one` timeline with the shared factor."""
-        # The steepnesses are shrunken, so that each costs about as much as in AIC.
-        price = (self.count - 1) * (self.price + 2 * len(self.markers))
+        # Steepnesses and shifts of a hazard are shrunken, so each costs about as much as in AIC.
+        shrunken = len(self.markers) + len(self.likelihood.layout.design.hazards)
+        price = (self.count - 1) * (self.price + 2 * shrunken)
         gain = 2 * (self.log_likelihood - one.log_likelihood)
         # Two standard errors of the log ratio of SDs in two fifths of the subjects and in one.
         clear = _CLEAR_WIDENING * np.exp(2 * np.sqrt(3.75 / len(self.subjects.chances)))
@@ -193,7 +194,8 @@ def _guess(one: Fitted, layout: Layout) -> Floats:
     old, vector, count = one.likelihood.layout, np.zeros(layout.size), layout.design.subtypes
     before, after = old.split(one.optimum.parameters), layout.split(vector)
     after.markers[:, : layout.shifts.start] = before.markers
-    after.population[:], after.hazards[:] = before.population, before.hazards
+    after.population[:] = before.population
+    after.hazards[:, : layout.hazard_shifts.start] = before.hazards
     own = column.LOG_OFFSET if layout.design.followed else column.LOG_NOISE
     if count == 1:  # each marker takes over its part of the factor
         loadings = before.markers[:, column.LOADING]
@@ -221,6 +223,7 @@ def _largest_first(likelihood: MarginalLikelihood, vector: Floats) -> Floats:
     if len(order) > 1:
         for own in layout.shifts, layout.steepenings:
             parts.markers[:, own] = parts.markers[:, own][:, order]
+        parts.hazards[:, layout.hazard_shifts] = parts.hazards[:, layout.hazard_shifts][:, order]
         parts.subtypes[:] = parts.subtypes[order]
         likelihood.placement[:] = likelihood.placement[order]
     return vector

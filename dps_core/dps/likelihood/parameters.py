@@ -7,6 +7,7 @@ A curve is given by its `level` at a central score and its `span` between two us
 data fix both even when a marker never nears a plateau, where a and d would slide along a ridge.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -39,6 +40,7 @@ ABSENT = -6.0
 """The log of a standard deviation that a model does not have."""
 
 _LOW, _CENTRAL, _HIGH = -1.0, 0.25, 1.5
+_BASELINE = slice(at.BASELINE, at.RATIO)
 _DECILE = 1.28
 _STEP = 1e-20
 
@@ -48,7 +50,7 @@ class Parts(NamedTuple):
 
     markers: Floats  # (markers, columns)
     population: Floats
-    hazards: Floats  # (events, columns), as the kernels take them
+    hazards: Floats  # (events, columns): as the kernels take them, then each subtype's shift
     subtypes: Floats  # empty with one subtype
 
 
@@ -67,7 +69,7 @@ class Layout:
         marker += [f"{of} in {each}" for of in ("inflection", "log_steepness") for each in subtypes]
         effects = [f"{on} by {name}" for on in ("start", "eta") for name in features]
         event = ["score", "rate", "start", *(f"baseline_{n + 1}" for n in range(BASELINE_KNOTS))]
-        event += [f"by {name}" for name in features]
+        event += [*(f"by {name}" for name in features), *(f"in {each}" for each in subtypes)]
         return {
             **{f"marker {name}": marker for name in design.scales},
             "population": [*_OF_THE_POPULATION, *effects],
@@ -96,6 +98,11 @@ class Layout:
     def steepenings(self) -> slice:
         return slice(self.shifts.stop, None)
 
+    @property
+    def hazard_shifts(self) -> slice:
+        """Of an event's columns: what each subtype adds to the log hazard."""
+        return slice(at.RATIO + len(self.design.features), None)
+
     @cached_property
     def _shapes(self) -> list[tuple[int, ...]]:
         design, features = self.design, len(self.design.features)
@@ -103,7 +110,7 @@ class Layout:
         return [
             (len(design.scales), self.associations.stop + 2 * subtypes),
             (EFFECT + 2 * features,),
-            (len(design.hazards), at.RATIO + features),
+            (len(design.hazards), self.hazard_shifts.start + subtypes),
             (subtypes,),
         ]
 
@@ -122,15 +129,17 @@ class Layout:
 
     def natural(self, vector: Floats, subtype: int = 0) -> Parameters:
         """As the kernels take them. Leading axes are kept."""
-        markers, _, hazards, _ = self.split(vector)
+        markers, _, events, _ = self.split(vector)
+        hazards = events[..., : self.hazard_shifts.start].copy()
         rows = self._natural_markers(markers[..., :PRACTICE])
         if self.design.subtypes > 1:
             rows[..., at.C] += markers[..., self.shifts.start + subtype]
             rows[..., at.B] *= np.exp(markers[..., self.steepenings.start + subtype])
+            hazards[..., _BASELINE] += events[..., self.hazard_shifts.start + subtype, None]
         return Parameters(
             np.concatenate([rows, markers[..., PRACTICE : self.shifts.start]], axis=-1),
             self.natural_population(vector),
-            np.ascontiguousarray(hazards),
+            hazards,
             self._knots,
             np.array(self.design.baseline_times),
         )
@@ -162,9 +171,11 @@ class Layout:
             shared = gradient.markers[..., at.B] * np.exp(rows[:, LOG_STEEPNESS])
             markers[..., own] = shared * np.exp(rows[:, own])
             markers[..., LOG_STEEPNESS] += markers[..., own] - shared
+            by_shift = gradient.hazards[..., _BASELINE].sum(axis=-1)
+            hazards[..., self.hazard_shifts.start + subtype] = by_shift
         population[:, :EFFECT] = gradient.population[:, : at.EFFECT] @ jacobians[1]
         population[:, EFFECT:] = gradient.population[:, at.EFFECT :]
-        hazards[:] = gradient.hazards
+        hazards[..., : self.hazard_shifts.start] = gradient.hazards
         return out
 
     @cached_property
@@ -197,6 +208,12 @@ class Layout:
         out[..., at.WIDTH] = width = width_of(shape)
         out[..., at.CONSTANT] = np.log(width) + loggamma(2 * shape) - 2 * loggamma(shape)
         return out
+
+
+def excess_hazards(subtypes: Sequence[Parameters]) -> Floats:
+    """(subtypes, ..., events): each one's log hazard, less that of the first."""
+    levels = np.array([each.hazards[..., at.BASELINE] for each in subtypes])
+    return levels - levels[0]
 
 
 def _natural_population(population: Floats) -> Floats:

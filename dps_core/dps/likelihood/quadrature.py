@@ -47,8 +47,19 @@ def _gauss_hermite(along_eta: int, along_score: int) -> Floats:
     return np.hstack([rule, unused])
 
 
+def _along_the_score() -> Floats:
+    """The trapezoid rule, with steps that lengthen in the tails.
+
+    One visit on a plateau leaves a wide posterior that ends in a cliff. Gauss-Hermite points lie
+    too far apart for that, and a fit would follow their error.
+    """
+    even, step = np.linspace(-1.4, 1.4, LANES, retstep=True)
+    weights = np.sqrt(2 * np.pi) * 2.5 * np.cosh(even) * step
+    return np.array([np.zeros(LANES), 2.5 * np.sinh(even), np.log(weights)])
+
+
 GAUSS_HERMITE = _gauss_hermite(4, 8)
-WITHOUT_RATE = _gauss_hermite(2, 16)  # with one visit each, η is independent and normal
+WITHOUT_RATE = _along_the_score()  # with one visit each, η is independent and normal
 
 
 @cache
@@ -142,7 +153,7 @@ def _match(rule: Floats, sample: Floats) -> tuple[float, float, float, float, fl
     x, y, xx, xy, yy = _moments(sample[WEIGHT], rule[X], rule[Y], rule.shape[1])
     # A posterior that is far off, or falls between the points, shows too little spread.
     least = min(0.1 + 0.1 * (x * x + y * y), 1.0)
-    xx = max(xx, least)
+    xx = max(xx, least) if rule[X, 0] else 1.0  # a rule along the score leaves η where it is
     tilt = xy / xx
     yy = max(yy - tilt * xy, least)
     size = x * x + y * y + tilt * tilt + 0.5 * (log(xx) ** 2 + log(yy) ** 2)

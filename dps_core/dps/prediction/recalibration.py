@@ -20,6 +20,7 @@ from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import hazard, quadrature
 from dps_core.dps.likelihood.arrays import LANES, Parameters, Scratch
 from dps_core.dps.likelihood.design import TIMED, Cases, Panel, Subjects
+from dps_core.dps.likelihood.parameters import excess_hazards
 from dps_core.dps.likelihood.subject import filter_markers
 from dps_core.dps.prediction.incidence import Competing, log_hazards
 from dps_core.dps.prediction.posterior import Posterior
@@ -39,10 +40,11 @@ _LEAST_SLOPE = 0.1  # a patient's own hazard always counts
 class _Courses(NamedTuple):
     """Points of each case's posterior."""
 
-    lines: Floats  # (cases, hazards, 2, points): intercept and trend of the log hazard
+    lines: Floats  # (cases, hazards, 2, points): as in `Projection.hazards`, over subtype 1's baseline
     weights: Floats  # (cases, points)
     means: Floats  # (cases, 2): of start and rate
     own: Floats  # (cases, markers): the mean of each one's own level
+    chances: Floats  # (cases, subtypes)
 
 
 def recalibration(fit: Unpacked, panel: Panel) -> tuple[tuple[float, float], ...]:
@@ -91,8 +93,10 @@ def _raised_by_draws(
     moves = (drawn.hazards - estimated.hazards) @ terms.T
     associations = (drawn.markers - estimated.markers)[..., -len(estimated.hazards) :]
     moves += associations.swapaxes(1, 2) @ courses.own.T
+    shifts = excess_hazards(fit.drawn) - excess_hazards(fit.subtypes)[:, None]
+    factors = np.exp((moves + shifts[..., None]).clip(max=hazard.HIGHEST))
     # No draw can give a subject more than one event.
-    risks = -np.expm1(-expected.T * np.exp(moves.clip(max=hazard.HIGHEST))).mean(axis=0)
+    risks = np.einsum("ng,gen->en", courses.chances, -np.expm1(-expected.T * factors).mean(axis=1))
     return np.log(risks.sum(axis=1) / -np.expm1(-expected).sum(axis=0))
 
 
@@ -140,7 +144,9 @@ def _courses(fit: Unpacked, data: Subjects, cases: Cases) -> _Courses:
         lines.append(np.empty((len(samples), len(parameters.hazards), 2, _POINTS)))
         work = Scratch.sized(data, parameters)
         _fill_lines(data, cases, parameters, samples, work, lines[-1], own)
-    return _Courses(np.concatenate(lines, axis=-1), np.hstack(weights), posterior.means, own)
+        lines[-1][:, :, 0] += excess_hazards(fit.subtypes)[subtype, :, None]
+    points = np.concatenate(lines, axis=-1), np.hstack(weights)
+    return _Courses(*points, posterior.means, own, posterior.chances)
 
 
 @kernel

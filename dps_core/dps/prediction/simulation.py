@@ -7,7 +7,7 @@ from dps_core.dps.estimation.calibration import Calibration
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import population
 from dps_core.dps.likelihood.design import TIMED, Design
-from dps_core.dps.likelihood.parameters import Layout
+from dps_core.dps.likelihood.parameters import Layout, excess_hazards
 from dps_core.dps.prediction.typical import errors_at, observe
 from dps_core.records import Floats, Ints
 
@@ -75,6 +75,7 @@ def simulate_visits(
         # The rate and the start say who is frail, so a drug acts only through the course.
         levels += on_score * (start - shift * calibration.unit) + on_start * start + on_rate * rate
         levels += hazards[:, at.RATIO :] @ covariates[:, TIMED:].T
+        levels += excess_hazards(subtypes)[subtype, : len(hazards)].T
         trends = (1 - slowing) * (trends + on_score * rate)
         kinds, times = _first_events(design, hazards, levels, trends, time[-1], random)
         columns["true_exit"] = pd.Categorical.from_codes(

@@ -11,6 +11,7 @@ from dps_core.dps.estimation.estimates import Unpacked
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import quadrature
 from dps_core.dps.likelihood.design import Panel
+from dps_core.dps.likelihood.parameters import excess_hazards
 from dps_core.dps.likelihood.scales import Continuous
 from dps_core.dps.prediction.incidence import Competing
 from dps_core.dps.prediction.posterior import (
@@ -196,17 +197,16 @@ class Staging:
         asked = Asked(np.searchsorted(owner, np.arange(len(self.panel.ids) + 1)), time)
         moves = (self._slopes @ self.fit.normals.T)[..., None]
         before = self.posterior.chances.cumsum(axis=1) - self.posterior.chances
+        excess = excess_hazards(self.fit.drawn).swapaxes(1, 2)[..., None]
         parts: list[Floats] = []
         for g, (estimated, drawn) in enumerate(zip(self.fit.subtypes, self.fit.drawn, strict=True)):
             latents = in_blocks(resampled(self._samples[g]))
             moved = latents + moves * _bulk_share(latents)
-            own = (
-                latents,
-                *project(
-                    self.panel.subjects, estimated, drawn, moved, asked, only_measured=only_measured
-                ),
+            own = project(
+                self.panel.subjects, estimated, drawn, moved, asked, only_measured=only_measured
             )
-            flat = [part.reshape(*part.shape[:-2], DRAWS) for part in own]
+            own.hazards[:, :, 0] += excess[g]  # all draws then share the first subtype's baseline
+            flat = [part.reshape(*part.shape[:-2], DRAWS) for part in (latents, *own)]
             taken = before[:, g, None] <= _SPREAD_OUT
             masks = taken[:, None], *[taken[owner, None]] * 3, taken[:, None, None]
             for part, new, mask in zip(parts, flat, masks, strict=False):
