@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.subtype_cohorts import matched, simulate
 from dps_core import bootstrap_dps, fit_dps
-from dps_core.dps.estimation.subtypes import halfway_points
+from dps_core.dps.estimation.subtype_contrasts import halfway_points
 from dps_core.dps.results.subtypes import found_again, halfway_scores
 
 SMALL = {"subjects": 240, "markers": 5}

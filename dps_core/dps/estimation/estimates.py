@@ -24,7 +24,7 @@ PARAMETER_DRAWS = 32
 _LARGEST = 50.0  # no parameter on the standard scales comes near this
 _MOST_CORRELATED = 1500  # of more parameters, the file keeps only each marker's own covariances
 
-SubtypeFault = Literal["small", "same order", "noise", "unconverged"]
+SubtypeFault = Literal["small", "same order", "noise", "undecided", "unconverged"]
 
 
 class SubtypeCount(Record):

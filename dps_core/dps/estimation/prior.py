@@ -74,9 +74,10 @@ class Prior:
         must_rise: np.ndarray,
         on_score: Collection[str],
         adjust: Collection[str],
+        settings: Collection[str],
     ) -> Self:
         """`on_score` names the columns that act on start and rate, and `adjust` those, or
-        "practice" or "trend", for which each marker is adjusted."""
+        "practice" or "trend", for which each marker is adjusted. `settings` are such as a site."""
         mean, sd, sparse = np.zeros(layout.size), np.ones(layout.size), np.full(layout.size, np.inf)
         means, sds = layout.split(mean), layout.split(sd)
         for place, normal in _MARKER.items():
@@ -91,7 +92,7 @@ class Prior:
         means.hazards[:, at.BASELINE : at.RATIO] = np.log(crude)[:, None]
         subjects = len(panel.ids)
         layout.split(sparse).markers[:, layout.adjustments] = _ADJUSTMENT_SCALE / subjects**0.5
-        free = _free(layout, mean, on_score, adjust)
+        free = _free(layout, mean, on_score, adjust, settings)
         contrasts = _contrasts(layout, direction, subjects) * free
         return cls(
             layout, free, mean, sd**-2.0, sparse, contrasts, must_rise, _FIRMNESS * subjects**0.5
@@ -101,6 +102,20 @@ class Prior:
         """With just the parameters free that were so in a finished fit."""
         mean = np.where(free, self.mean, vector)
         return replace(self, free=free, mean=mean, contrasts=self.contrasts * free)
+
+    @property
+    def size_loadings(self) -> Floats:
+        """(markers), of length 1: those of a factor that moves all markers as the disease does."""
+        along = self.layout.split(self.contrasts[0]).markers[:, column.LOADING]
+        return along / np.linalg.norm(along)
+
+    def with_size_factor(self) -> Self:
+        """The shared factor is held to `size_loadings`, where it is otherwise kept from them."""
+        along, rows = self.size_loadings, np.zeros((len(self.must_rise), self.layout.size))
+        across = np.eye(len(along)) - np.outer(along, along)
+        self.layout.split(rows).markers[..., column.LOADING] = across
+        rows *= np.linalg.norm(self.contrasts[0])
+        return replace(self, contrasts=np.vstack([rows, self.contrasts[1:]]))
 
     def whole(self, estimated: Floats) -> Floats:
         vector = self.mean.copy()
@@ -176,7 +191,11 @@ class Stiffness:
 
 
 def _free(
-    layout: Layout, mean: Floats, on_score: Collection[str], adjust: Collection[str]
+    layout: Layout,
+    mean: Floats,
+    on_score: Collection[str],
+    adjust: Collection[str],
+    settings: Collection[str],
 ) -> np.ndarray:
     """Also sets in `mean` the values of the parameters that are not free."""
     design, free = layout.design, np.ones(layout.size, dtype=bool)
@@ -194,13 +213,18 @@ def _free(
     markers[:, column.TREND] = "trend" in adjust
     markers[:, column.TREND_BY_AGE] = {"trend", "age"} <= set(adjust) and "age" in columns
     markers[:, column.FEATURE : layout.adjustments.stop] = [name in adjust for name in columns]
-    population[column.EFFECT :] = [name in on_score for name in columns] * 2
+    # A site may see sicker patients, which its adjustments would otherwise explain away. Its
+    # many small groups get no rates or hazards of their own, unless the user asks for them.
+    on_rate = np.array([name in on_score for name in columns], dtype=bool)
+    only_start = np.array([name in settings for name in columns], dtype=bool) & ~on_rate
+    population[column.EFFECT :] = np.append(on_rate | only_start, on_rate)
+    hazards[:, at.RATIO : layout.hazard_shifts.start] = ~only_start
     hazards[:, at.ON_START] = False  # the score and the rate leave nothing for it
     absent = []
     if not several:  # the score is the marker's own course
         absent += [column.LOG_OFFSET, column.LOG_SLOPE]
         markers[:, column.TREND : column.FEATURE] = markers[:, layout.associations] = False
-        markers[:, column.FEATURE + np.flatnonzero([name in on_score for name in columns])] = False
+        markers[:, column.FEATURE + np.flatnonzero(on_rate | only_start)] = False
         population[column.LOG_TAIL : column.EFFECT] = False
     if not design.followed:
         absent += [column.LOG_OFFSET, column.LOG_SLOPE, column.LOG_DRIFT]

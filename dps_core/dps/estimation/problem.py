@@ -15,7 +15,7 @@ from dps_core.dps.estimation.subtypes import Fitted
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.design import Design, Panel
 from dps_core.dps.likelihood.parameters import Layout
-from dps_core.dps.options import DpsOptions, followed_subjects
+from dps_core.dps.options import DpsOptions, followed_subjects, settings
 from dps_core.progress import Progress, portion
 from dps_core.records import Floats
 
@@ -58,6 +58,7 @@ class Problem:
             *(layout, self.panel, np.abs(self.direction.markers), self.direction.known),
             on_score=["age", *self.options.covariates],
             adjust=self.options.adjustments(self.cohort),
+            settings=settings(self.cohort),
         )
         return MarginalLikelihood.of(prior, self.panel)
 
@@ -71,10 +72,12 @@ class Problem:
         again = turned._fit(portion(progress, 0.9, 1))
         return (turned, again) if turned._agreement(again)[1] > agreement else (self, fitted)
 
+    def first_guess(self, prior: Prior) -> Floats:
+        return first_guess(prior, self.panel, np.abs(self.direction.markers))
+
     def _fit(self, progress: Progress) -> Fitted:
         likelihood = self.likelihood()
-        guess = first_guess(likelihood.prior, self.panel, np.abs(self.direction.markers))
-        return Fitted.start_at(likelihood, guess, progress)
+        return Fitted.start_at(likelihood, self.first_guess(likelihood.prior), progress)
 
     def _agreement(self, fitted: Fitted) -> tuple[dict[str, float], float]:
         markers = fitted.likelihood.layout.split(fitted.optimum.parameters).markers

@@ -4,10 +4,12 @@ In that mixture visits are independent, noise is normal, and the score takes a f
 values. EM then fits it from all starts at once, for the cost of a few steps of the real fit.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dps_core.model.diagnosis import logistic
-from dps_core.records import Floats
+from dps_core.records import Floats, Ints
 
 _ROUNDS = ((16, 7), (4, 20))  # how many starts go on, and for how many steps
 _NODES, _MOST_VISITS = 12, 1500
@@ -15,6 +17,16 @@ _NODES, _MOST_VISITS = 12, 1500
 _SDS = np.array([1.0, 1.0, 0.25, 1.0])
 _LONGEST_STEP = 0.4
 _STEEPEST = 3.0  # one timeline can mimic subtypes by a row of sudden steps
+_CLEARLY_BETTER = 10.0  # in log-likelihood; the two searches have different priors
+
+
+class _Fits(NamedTuple):
+    """Each has the starts on its first axis, with the best first."""
+
+    fit: Floats
+    points: Floats
+    variances: Floats
+    weights: Floats
 
 
 def first_subtypes(
@@ -28,26 +40,61 @@ def first_subtypes(
     values, scores = values[::every], scores[::every]
     a, b, c, d = curves.T
     residuals = np.nan_to_num(values - d - a * logistic(b * (scores[:, None] - c)))
-    node = np.arange(len(values)) * _NODES // len(values) == np.arange(_NODES)[:, None]
-    weights = _first_members(residuals, count)[:, :, None] * node
     known = np.nan_to_num(values)
     data = np.hstack([~np.isnan(values), known, known**2]).astype(np.float32)
     nodes = np.quantile(scores, (np.arange(_NODES) + 0.5) / _NODES)
+    members = _first_members(residuals, count)
     centre = np.column_stack([a, d, *[np.log(b.clip(max=_STEEPEST))] * count, *[c] * count])
-    points = np.tile(centre, (len(weights), 1, 1))
+    weights = members[:, :, None] * _by_node(np.arange(len(values)))
+    first, best = _search(np.tile(centre, (len(members), 1, 1)), weights, nodes, data)
+    # With no early subjects, one timeline can run across the subtypes, and even turn a marker
+    # round. The subtypes that it leads to are still right enough to find the way along them.
+    _, again = _search(*_afresh(values, first.weights.sum(axis=2), a, nodes), nodes, data)
+    best = again if again.fit[0] > best.fit[0] + _CLEARLY_BETTER else best
+    (a, d), (log_b, c) = best.points[0].T[:2], best.points[0].T[2:].reshape(2, count, -1)
+    found = np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d))
+    return found, best.variances[0, 0, 0], _shares(best.weights)[0]
+
+
+def _search(centres: Floats, weights: Floats, nodes: Floats, data: Floats) -> list[_Fits]:
+    """The fits after each round. They start from the `centres` of their priors."""
+    points, rounds = centres, []
     for kept, steps in _ROUNDS:
-        points, weights = points[:kept], weights[:kept]
+        points, centres, weights = points[:kept], centres[:kept], weights[:kept]
         for _ in range(steps):
             sums = np.split(weights.astype(np.float32) @ data, 3, axis=-1)
-            points = _improved(points, centre, nodes, sums)
+            points = _improved(points, centres, nodes, sums)
             means = _means(points, nodes)[0]
             variances = _variances(means, sums)
             fit, weights = _weighed(means, variances, _shares(weights), data)
         best = np.argsort(-fit, kind="stable")
-        points, weights = points[best], weights[best]
-    (a, d), (log_b, c) = points[0].T[:2], points[0].T[2:].reshape(2, count, -1)
-    found = np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d))
-    return found, variances[best[0], 0, 0], _shares(weights)[0]
+        points, centres, weights = points[best], centres[best], weights[best]
+        rounds.append(_Fits(fit[best], points, variances[best], weights))
+    return rounds
+
+
+def _afresh(values: Floats, members: Floats, spans: Floats, nodes: Floats) -> tuple[Floats, Floats]:
+    """Centres and weights, along the main axis within the subtypes of each start's `members`.
+
+    Each curve covers its marker's range. Of one timeline's `spans`, only the general way is kept.
+    """
+    known, count = np.nan_to_num(values - np.nanmean(values, axis=0)), members.shape[1]
+    means = members @ known / (members.sum(axis=2, keepdims=True) + 1)
+    within = known - members.swapaxes(1, 2) @ means
+    within /= within.std(axis=1, keepdims=True) + 1e-9
+    axes = np.linalg.eigh(within.swapaxes(1, 2) @ within)[1][..., -1]
+    rises = axes * (axes @ spans)[:, None] >= 0
+    ranks = (np.where(rises, 1, -1) @ known.T).argsort(axis=1, kind="stable").argsort(axis=1)
+    low, high = np.nanquantile(values, [0.05, 0.95], axis=0)
+    a, d = np.where(rises, high - low, low - high), np.where(rises, low, high)
+    log_b, c = np.full_like(a, np.log(_STEEPEST)), np.full_like(a, np.median(nodes))
+    centres = np.dstack([a, d, *[log_b] * count, *[c] * count])
+    return centres, members[:, :, None] * _by_node(ranks)[:, None]
+
+
+def _by_node(ranks: Ints) -> np.ndarray:
+    """(..., nodes, visits): equally many visits at each, by the `ranks` of their scores."""
+    return ranks[..., None, :] * _NODES // ranks.shape[-1] == np.arange(_NODES)[:, None]
 
 
 def _first_members(residuals: Floats, count: int) -> Floats:

@@ -3,18 +3,16 @@
 A fit with several starts from the fit with one.
 
 The shared factor sets markers against each other, as subtypes do, and would hide them. So the
-search goes without it, and it comes back at the end only as noise.
+search goes without it, and it comes back at the end only as noise. But if subjects differ in size,
+as heads do, the search keeps a factor for that, or subtypes would stand in for it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import logit
 
 from dps_core.dps.estimation.estimates import SubtypeCount, SubtypeFault
 from dps_core.dps.estimation.marginal import (
@@ -24,27 +22,31 @@ from dps_core.dps.estimation.marginal import (
     maximise_likelihood,
 )
 from dps_core.dps.estimation.start import improved_on_a_part
+from dps_core.dps.estimation.subtype_contrasts import Visits, orders_differ
 from dps_core.dps.estimation.subtype_starts import first_subtypes
 from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.parameters import Layout
-from dps_core.dps.likelihood.scales import OPEN
 from dps_core.dps.options import MAX_SUBTYPES
-from dps_core.model.diagnosis import logistic
 from dps_core.model.optimiser import Optimum
 from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats
 
+if TYPE_CHECKING:
+    from dps_core.dps.estimation.problem import Problem
+
 _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
-_LEAST_CHANGE, _TIE = 0.3, 0.1  # of one marker's lead over another, in SDs of the score
 # Some is enough for subtypes that also beat correlated noise, by BIC.
 _SOME_WIDENING, _CLEAR_WIDENING = 1.4, 2.0
+# Subtypes need none if they beat it by this BIC for each subject, with valleys between them.
+_WIDE_MARGIN, _VALLEY = 1.0, 0.5
 # Of log-likelihood; a subtype costs ten or more. One timeline can creep on for long, by bending
 # its noise around the subtypes.
 _SEARCH_TOLERANCE, _PLAIN_TOLERANCE = 0.3, 2.0
 _UNLABELLED = 2.5  # how much more a parameter overfits than if subjects' subtypes were known
 _LEAST_KEPT = 0.25
-_NOISE_EDGE = 1.2  # times the largest eigenvalue that independent residuals would give
+_SIZE_GAIN = 0.3  # in 2 log L for each subject, of a size factor over the usual one
+_SIZE_GUESS, _STEEP_GUESS = 0.25, 0.7  # a loading, and a log steepness
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Fitted:
     likelihood: MarginalLikelihood
     optimum: Optimum
     subjects: BySubject
+    sized: bool = False  # its shared factor is a size
 
     @classmethod
     def start_at(cls, likelihood: MarginalLikelihood, guess: Floats, progress: Progress) -> Self:
@@ -84,8 +87,8 @@ class Fitted:
         return len(self.markers) * float(np.log(len(self.subjects.log_likelihood)))
 
     @cached_property
-    def visits(self) -> "_Visits":
-        return _Visits.of(self)
+    def visits(self) -> Visits:
+        return Visits.of(self)
 
     def evidence(self, one: "Fitted") -> SubtypeCount:
         """Against `one` timeline with the shared factor."""
@@ -93,66 +96,109 @@ class Fitted:
         shrunken = len(self.markers) + len(self.likelihood.layout.design.hazards)
         price = (self.count - 1) * (self.price + 2 * shrunken)
         gain = 2 * (self.log_likelihood - one.log_likelihood)
-        # Two standard errors of the log ratio of SDs in two fifths of the subjects and in one.
-        clear = _CLEAR_WIDENING * np.exp(2 * np.sqrt(3.75 / len(self.subjects.chances)))
         return SubtypeCount(
             subtypes=self.count,
             log_likelihood=self.log_likelihood,
             bic=price - 2 * self.log_likelihood,
-            fault=self._fault(_SOME_WIDENING if gain > price else clear),
+            fault=self._fault(gain - price),
             continuum=self.count > 1 and gain < 0,
         )
 
-    def _fault(self, least_widening: float) -> SubtypeFault | None:
+    def _fault(self, margin: float) -> SubtypeFault | None:
+        """`margin` is that by which it beats one timeline with the shared factor, in BIC."""
         if not (pairs := list(combinations(range(self.count), 2))):
             return None
         shares, visits = self.likelihood.layout.shares(self.optimum.parameters), self.visits
-        if shares.min() < max(_SMALLEST_SHARE, _FEWEST_SUBJECTS / len(self.subjects.chances)):
+        subjects = len(self.subjects.chances)
+        if shares.min() < max(_SMALLEST_SHARE, _FEWEST_SUBJECTS / subjects):
             return "small"
-        if not all(_orders_differ(*visits.halfway[list(pair)]) for pair in pairs):
+        if not all(orders_differ(*visits.halfway[list(pair)]) for pair in pairs):
             return "same order"
-        if min(visits.widening_between(*pair) for pair in pairs) < least_widening:
-            return "noise"
+        # Two standard errors of the log ratio of SDs in two fifths of the subjects and in one.
+        clear = _CLEAR_WIDENING * np.exp(2 * np.sqrt(3.75 / subjects))
+        # A size factor leaves other correlations to the subtypes, so beating it says less.
+        least = _SOME_WIDENING if margin > 0 and not self.sized else clear
+        wide = margin > _WIDE_MARGIN * subjects
+        for pair in pairs:
+            apart = wide and visits.valley_between(*pair) < _VALLEY
+            if not apart and visits.widening_between(*pair) < least:
+                return "undecided" if margin > 0 else "noise"
         return None if self.optimum.converged else "unconverged"
 
 
 def fit_subtypes(
     one: Fitted,
-    likelihood_with: Callable[[int], MarginalLikelihood],
+    problem: "Problem",
     wanted: int | str,
     progress: Progress,
 ) -> tuple[Fitted, list[SubtypeCount]]:
     """With `wanted` subtypes; or for "auto", the faultless number that has the lowest BIC."""
     counts = [wanted] if isinstance(wanted, int) else list(range(2, MAX_SUBTYPES + 1))
-    plain = best = _searched(one, likelihood_with(1), silent)
-    evidence = [lowest := plain.evidence(one)]
+    sized = _sized(one, problem)
+    plain = best = sized or _searched(one, problem.likelihood(1), silent)
+    rival = sized or one
+    evidence = [lowest := plain.evidence(rival)]
     for step, count in enumerate(counts):
         share = portion(progress, 0.8 * step / len(counts), 0.8 * (step + 1) / len(counts))
-        fitted = _searched(plain, likelihood_with(count), share)
-        evidence.append(found := fitted.evidence(one))
+        fitted = _searched(plain, problem.likelihood(count), share)
+        evidence.append(found := fitted.evidence(rival))
         # BIC would go on cutting a continuum ever finer, and differently in every sample.
         better = found.bic < lowest.bic and not (found.continuum and best.count > 1)
         if count == wanted or (better and not found.fault):
             best, lowest = fitted, found
-        elif count > best.count + 1:  # two in a row were no better
+        # Two in a row were no better; but too few subtypes can blur what more would part.
+        elif count > best.count + 1 and not (
+            found.fault == "undecided" and found.bic < evidence[-2].bic
+        ):
             break
     if best is plain:
         return one, evidence
-    best = _finished(best, one, likelihood_with(best.count), portion(progress, 0.8, 1))
-    if best.log_likelihood > one.log_likelihood:  # as it may be once it has the factor too
+    best = _finished(best, rival, problem.likelihood(best.count), portion(progress, 0.8, 1))
+    if best.log_likelihood > rival.log_likelihood:  # as it may be once it has the factor too
         evidence[evidence.index(lowest)] = lowest.model_copy(update={"continuum": False})
     return _shrunken(best, 2 * (lowest.log_likelihood - plain.log_likelihood)), evidence
 
 
+def _sized(one: Fitted, problem: "Problem") -> Fitted | None:
+    """One timeline with a size factor, if that fits clearly better than with the usual one."""
+    likelihood = problem.likelihood(1)
+    if not _has_factor(likelihood):
+        return None
+    # From cold, since the usual fit has bent its curves around the sizes.
+    guess, along = problem.first_guess(likelihood.prior), likelihood.prior.size_loadings
+    markers = likelihood.layout.split(guess).markers
+    markers[:, column.LOADING] = _SIZE_GUESS * along * len(along) ** 0.5
+    markers[:, column.LOG_STEEPNESS] = _STEEP_GUESS  # only plateaus tell a size from the score
+    fitted = _rough(replace(likelihood, prior=likelihood.prior.with_size_factor()), guess, silent)
+    least = max(_SIZE_GAIN * len(likelihood.weights), one.price)
+    clear = 2 * (fitted.log_likelihood - one.log_likelihood) > least
+    return replace(fitted, sized=True) if clear else None
+
+
+def _has_factor(likelihood: MarginalLikelihood) -> bool:
+    return bool(likelihood.layout.split(likelihood.prior.free).markers[0, column.LOADING])
+
+
+def _holding_factor(likelihood: MarginalLikelihood, vector: Floats) -> MarginalLikelihood:
+    free = likelihood.prior.free.copy()
+    likelihood.layout.split(free).markers[:, column.LOADING] = False
+    return replace(likelihood, prior=likelihood.prior.holding(vector, free))
+
+
 def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -> Fitted:
-    """Roughly, and without the shared factor."""
-    layout, free = likelihood.layout, likelihood.prior.free.copy()
-    layout.split(free).markers[:, column.LOADING] = False
-    prior = likelihood.prior.holding(likelihood.prior.mean, free)
-    likelihood = replace(likelihood, prior=prior)
+    """Roughly, and with no shared factor unless that of `one` is a size."""
+    if one.sized:
+        likelihood = replace(likelihood, prior=likelihood.prior.with_size_factor())
+    else:
+        likelihood = _holding_factor(likelihood, likelihood.prior.mean)
     likelihood.placement[:] = one.likelihood.placement
-    guess = improved_on_a_part(likelihood, np.where(free, _guess(one, layout), prior.mean), silent)
-    tolerance = _SEARCH_TOLERANCE if layout.design.subtypes > 1 else _PLAIN_TOLERANCE
+    guess = np.where(likelihood.prior.free, _guess(one, likelihood.layout), likelihood.prior.mean)
+    return replace(_rough(likelihood, guess, progress), sized=one.sized)
+
+
+def _rough(likelihood: MarginalLikelihood, guess: Floats, progress: Progress) -> Fitted:
+    guess = improved_on_a_part(likelihood, guess, silent)
+    tolerance = _SEARCH_TOLERANCE if likelihood.layout.design.subtypes > 1 else _PLAIN_TOLERANCE
     fitted = Fitted.maximised(likelihood, guess, tolerance, progress)
     # Several such fits are held at once, and only a finished one needs its large gradients.
     return replace(fitted, subjects=fitted.subjects._replace(gradients=np.empty(0)))
@@ -161,7 +207,10 @@ def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -
 def _finished(rough: Fitted, one: Fitted, whole: MarginalLikelihood, progress: Progress) -> Fitted:
     """With the shared factor, if the subtypes leave it noise to explain and it keeps to that."""
     start, loadings = rough.optimum.parameters.copy(), rough.visits.leftover_factor()
-    if loadings.any() and whole.layout.split(whole.prior.free).markers[0, column.LOADING]:
+    if rough.sized:  # held from here on, so that a replicate needs no other prior than the usual
+        whole.placement[:] = rough.likelihood.placement
+        rough = replace(rough, likelihood=_holding_factor(whole, start))
+    elif loadings.any() and _has_factor(whole):
         whole.layout.split(start).markers[:, column.LOADING] = loadings
         whole.placement[:] = rough.likelihood.placement
         fitted = Fitted.maximised(whole, start, TOLERANCE, portion(progress, 0, 0.7))
@@ -227,105 +276,3 @@ def _largest_first(likelihood: MarginalLikelihood, vector: Floats) -> Floats:
         parts.subtypes[:] = parts.subtypes[order]
         likelihood.placement[:] = likelihood.placement[order]
     return vector
-
-
-def halfway_points(steepness: Floats, inflections: Floats, usual: ArrayLike) -> Floats:
-    """(subtypes, markers): where a marker is halfway through its change between two `usual` scores.
-
-    That is the inflection point if the cohort shows the whole curve. If it shows only a part,
-    the inflection point is poorly known, and this is not.
-    """
-    average, steepness = inflections.mean(axis=0), steepness.mean(axis=0)
-    half = logistic(steepness * (np.reshape(usual, (2, 1)) - average)).mean(axis=0)
-    return inflections + logit(half.clip(1e-9, 1 - 1e-9)) / steepness
-
-
-def _orders_differ(one: Floats, other: Floats) -> bool:
-    """Whether some marker's lead over another clearly changes, and is lost in doing so."""
-    before, after = one[:, None] - one, other[:, None] - other
-    return bool(((before - after > _LEAST_CHANGE) & (before > -_TIE) & (after < _TIE)).any())
-
-
-@dataclass(frozen=True)
-class _Visits:
-    """A mixture's visits against its curves, on the standard scales and in order of score."""
-
-    scores: Floats
-    values: Floats  # (visits, markers); NaN where missing
-    chances: Floats  # (visits, subtypes)
-    curves: Floats  # (subtypes, visits, markers)
-    halfway: Floats  # (subtypes, markers)
-    subjects: int
-
-    @classmethod
-    def of(cls, fitted: Fitted) -> Self:
-        data, layout, markers = fitted.likelihood.data, fitted.likelihood.layout, fitted.markers
-        lengths, owners = np.diff(data.first_value), np.arange(len(data.visits))
-        owner = owners.repeat(np.diff(data.first_series)).repeat(lengths)
-        _, first, row = np.unique(
-            owner * data.visits.max() + data.visit, return_index=True, return_inverse=True
-        )
-        ends = np.array([data.low, data.high])  # a value at a limit has one end
-        values = np.full((len(first), len(markers)), np.nan)
-        values[row, data.marker.repeat(lengths)] = ends.mean(axis=0, where=abs(ends) < OPEN)
-        start, rate = fitted.subjects.moments[owner[first]].T
-        scores = start + rate * data.time[first]
-        order = np.argsort(scores, kind="stable")
-        own = [layout.natural(fitted.optimum.parameters, g).markers for g in range(fitted.count)]
-        a, b, c, d = np.moveaxis(own, -1, 0)[column.CURVE, :, None]
-        heights = logistic(b * (scores[order, None] - c))
-        return cls(
-            scores[order],
-            values[order],
-            fitted.subjects.chances[owner[first][order]],
-            d + a * heights,
-            halfway_points(b[:, 0], c[:, 0], np.quantile(scores, [0.025, 0.975])),
-            len(owners),
-        )
-
-    def widening_between(self, one: int, other: int) -> float:
-        pair = [one, other]
-        weights, curves = self.chances[:, pair], self.curves[pair]
-        middle = np.tensordot(weights.sum(axis=0) / weights.sum(), curves, 1)
-        return self._widening(self.values - middle, curves[0] - curves[1], weights.sum(axis=1))
-
-    def widening(self, contrast: Floats) -> float:
-        contrasts = np.broadcast_to(contrast, self.values.shape)
-        return self._widening(self.residuals, contrasts, np.ones(len(self.scores)))
-
-    def leftover_factor(self) -> Floats:
-        """Loadings for the residuals' leading component, or zeros if chance would give as much."""
-        residuals = np.nan_to_num(self.residuals)
-        sds = residuals.std(axis=0).clip(1e-9)
-        sizes, axes = np.linalg.eigh(np.cov((residuals / sds).T))
-        # The score takes up one dimension, and Marchenko and Pastur give the edge of the others.
-        edge = len(sds) / (len(sds) - 1) * (1 + (len(sds) / self.subjects) ** 0.5) ** 2
-        return axes[:, -1] * sds * max(sizes[-1] - 1, 0) ** 0.5 * (sizes[-1] > _NOISE_EDGE * edge)
-
-    @cached_property
-    def residuals(self) -> Floats:
-        return self.values - np.einsum("ng,gnk->nk", self.chances, self.curves)
-
-    def _widening(self, residuals: Floats, contrasts: Floats, weights: Floats) -> float:
-        """The largest SD along `contrasts` in two adjacent fifths of visits, over the first's.
-
-        Noise is there before the disease is. A difference of order opens up as the markers change.
-        """
-        sds = np.sqrt(np.nanmean(self.residuals**2, axis=0)).clip(1e-9)
-        seen, residuals = ~np.isnan(residuals), np.nan_to_num(residuals / sds)
-        fifth, ratios = np.minimum(5 * weights.cumsum() / weights.sum(), 4).astype(int), []
-        for first in 1, 2, 3:
-            during = weights * np.isin(fifth, [first, first + 1])
-            contrast = during @ contrasts / sds
-            reach = seen @ contrast**2
-            kept, along = (
-                reach > 0.25 * reach.max(),
-                residuals @ contrast / reach.clip(1e-12) ** 0.5,
-            )
-            wide, narrow = (
-                np.cov(along, aweights=each * kept + 1e-12, ddof=0)
-                for each in (during, weights * (fifth == 0))
-            )
-            # Skewed noise narrows the first fifth, since an outlier raises its visit's score.
-            ratios.append(wide / max(narrow, 1.0))
-        return float(np.sqrt(max(ratios)))

@@ -40,7 +40,9 @@ _LEAST_SLOPE = 0.1  # a patient's own hazard always counts
 class _Courses(NamedTuple):
     """Points of each case's posterior."""
 
-    lines: Floats  # (cases, hazards, 2, points): as in `Projection.hazards`, over subtype 1's baseline
+    lines: (
+        Floats  # (cases, hazards, 2, points): as in `Projection.hazards`, over subtype 1's baseline
+    )
     weights: Floats  # (cases, points)
     means: Floats  # (cases, 2): of start and rate
     own: Floats  # (cases, markers): the mean of each one's own level

@@ -10,7 +10,7 @@ import pandas as pd
 from dps_core.cohort.cohort import Cohort
 from dps_core.dps.curves import Curve
 from dps_core.dps.estimation.estimates import SubtypeFault, calibrated_curves
-from dps_core.dps.estimation.subtypes import halfway_points
+from dps_core.dps.estimation.subtype_contrasts import halfway_points
 from dps_core.records import Floats
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ FAULTS: dict[SubtypeFault, str] = {
     "small": "one of them holds too few subjects",
     "same order": "two of them have the same order of markers",
     "noise": "two of them differ about as much before the disease as during it, as noise does",
+    "undecided": "two of them differ early on as noise does, though they fit better than noise",
     "unconverged": "their fit did not converge",
 }
 
