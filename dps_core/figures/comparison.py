@@ -122,6 +122,8 @@ def _cross_validation(model: ProgressionModel) -> Validation | None:
 
 
 def _errors(first: ProgressionModel, second: ProgressionModel) -> Block:
+    if not (first.capabilities.forecasts and second.capabilities.forecasts):
+        return Notice("A model of one visit a subject makes no forecasts, so none are compared.")
     one, other = _cross_validation(first), _cross_validation(second)
     if one is None or other is None:
         return Notice("To compare forecasts, cross-validate both models from their model cards.")
@@ -151,16 +153,17 @@ def _sample_size(first: ProgressionModel, second: ProgressionModel, cohort: Coho
 def _first_scores(
     first: ProgressionModel, second: ProgressionModel, cohort: Cohort
 ) -> pd.DataFrame:
+    """By subject: A and B, and their chances of any subtypes, as "A p_subtype_1"."""
     everyone = cohort.visits["subject"].drop_duplicates()
     count = _sample_size(first, second, cohort)
     sample = everyone.sample(min(len(everyone), count), random_state=0)
     staged = cohort.where(cohort.visits["subject"].isin(sample))
-    scores = pd.DataFrame(
-        {
-            side: model.stage(staged).groupby("subject")[model.score_column].first()
-            for side, model in (("A", first), ("B", second))
-        }
-    ).dropna()
+    columns = {}
+    for side, model in ("A", first), ("B", second):
+        own = model.stage(staged).groupby("subject").first()
+        columns[side] = own[model.score_column]
+        columns |= {f"{side} {name}": own[name] for name in own.filter(like="p_subtype")}
+    scores = pd.DataFrame(columns).dropna()
     if len(scores) < 3:
         raise InputError("Too few of this cohort's subjects can be staged by both.")
     return scores

@@ -31,6 +31,10 @@ def test_each_subtype_has_its_true_order_and_is_named_by_it(two):
         assert np.corrcoef(found, true)[0, 1] > 0.95
     earliest = model.marker_names[np.argmin(truth.inflections[0] - truth.inflections[1])]
     assert earliest in model.subtype_descriptions[0]
+    orders = halfway_scores(model, model.subtypes).argsort()
+    for text, order in zip(model.subtype_descriptions, orders, strict=True):
+        first, second = np.take(model.marker_names, order[:2])
+        assert text.startswith(f"{first} changes first, then {second}")
 
 
 def test_labels_survive_a_refit_to_shuffled_rows_and_the_bootstrap(two):
@@ -47,6 +51,7 @@ def test_noise_does_not_pass_for_subtypes_however_well_they_fit():
     one, *others = model.subtype_counts
     assert min(each.bic for each in others) < one.bic
     assert not model.subtypes
+    assert "Subtypes: one." in " ".join(model.account())
     assert "subtype" not in model.stage(visits.head())
 
 

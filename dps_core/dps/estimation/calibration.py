@@ -44,8 +44,9 @@ class Calibration(Record):
             visits = "all first visits, since the cohort has no control group"
         if self.widened:
             return (
-                f"The score has median 0 over {visits}. Those hardly differ, so its unit is "
-                f"{SMALLEST_UNIT} standard deviations of the whole cohort."
+                f"The score has median 0 over {visits}. Their scores are too alike to set the size "
+                "of a point, so the whole cohort sets it: its subjects' first scores have a "
+                f"standard deviation of roughly {1 / SMALLEST_UNIT:.0f} points."
             )
         return f"The score has median 0 and median absolute deviation 1 over {visits}."
 

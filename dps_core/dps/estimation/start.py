@@ -17,10 +17,15 @@ def improved_on_a_part(likelihood: MarginalLikelihood, guess: Floats, progress: 
     subjects = len(likelihood.weights)
     if subjects < 2.5 * _SUBJECTS:  # it would save little
         return guess
-    weights = np.zeros(subjects)
-    weights[np.linspace(0, subjects - 1, _SUBJECTS).round().astype(int)] = 1
-    part = likelihood.reweighted(weights)
+    part = likelihood.reweighted(evenly_chosen(subjects, _SUBJECTS))
     return maximise_likelihood(part, guess, _ROUGH_TOLERANCE, progress).parameters
+
+
+def evenly_chosen(subjects: int, most: int) -> Floats:
+    """A weight of 1 for each who is chosen, and 0 for the others."""
+    weights = np.zeros(subjects)
+    weights[np.linspace(0, subjects - 1, most).round().astype(int)] = 1
+    return weights
 
 
 def first_guess(prior: Prior, panel: Panel, direction: Floats) -> Floats:

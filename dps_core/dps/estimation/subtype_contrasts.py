@@ -77,7 +77,7 @@ class Visits:
         facts[:, :TIMED] *= data.time[first][order, None]
         values -= facts @ markers[:, column.TREND : layout.adjustments.stop].T
         own = [layout.natural(fitted.optimum.parameters, g).markers for g in range(fitted.count)]
-        a, b, c, d = np.moveaxis(own, -1, 0)[column.CURVE, :, None]
+        a, b, c, d = np.moveaxis(np.array(own), -1, 0)[column.CURVE, :, None]
         curves = d + a * logistic(b * (scores[order, None] - c))
         chances = fitted.subjects.chances[owner[first][order]]
         if fitted.sized:

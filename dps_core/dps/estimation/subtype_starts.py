@@ -17,6 +17,7 @@ _NODES, _MOST_VISITS = 12, 1500
 _SDS = np.array([1.0, 1.0, 0.25, 1.0])
 _LONGEST_STEP = 0.4
 _STEEPEST = 3.0  # one timeline can mimic subtypes by a row of sudden steps
+_AFRESH = 8  # of the first round's best, how many start again
 _CLEARLY_BETTER = 10.0  # in log-likelihood; the two searches have different priors
 
 
@@ -41,7 +42,7 @@ def first_subtypes(
     a, b, c, d = curves.T
     residuals = np.nan_to_num(values - d - a * logistic(b * (scores[:, None] - c)))
     known = np.nan_to_num(values)
-    data = np.hstack([~np.isnan(values), known, known**2]).astype(np.float32)
+    data: np.ndarray = np.hstack([~np.isnan(values), known, known**2]).astype(np.float32)
     nodes = np.quantile(scores, (np.arange(_NODES) + 0.5) / _NODES)
     members = _first_members(residuals, count)
     centre = np.column_stack([a, d, *[np.log(b.clip(max=_STEEPEST))] * count, *[c] * count])
@@ -49,7 +50,7 @@ def first_subtypes(
     first, best = _search(np.tile(centre, (len(members), 1, 1)), weights, nodes, data)
     # With no early subjects, one timeline can run across the subtypes, and even turn a marker
     # round. The subtypes that it leads to are still right enough to find the way along them.
-    _, again = _search(*_afresh(values, first.weights.sum(axis=2), a, nodes), nodes, data)
+    _, again = _search(*_afresh(values, first.weights[:_AFRESH].sum(axis=2), a, nodes), nodes, data)
     best = again if again.fit[0] > best.fit[0] + _CLEARLY_BETTER else best
     (a, d), (log_b, c) = best.points[0].T[:2], best.points[0].T[2:].reshape(2, count, -1)
     found = np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d))

@@ -21,7 +21,7 @@ from dps_core.dps.estimation.marginal import (
     MarginalLikelihood,
     maximise_likelihood,
 )
-from dps_core.dps.estimation.start import improved_on_a_part
+from dps_core.dps.estimation.start import evenly_chosen, improved_on_a_part
 from dps_core.dps.estimation.subtype_contrasts import Visits, orders_differ
 from dps_core.dps.estimation.subtype_starts import first_subtypes
 from dps_core.dps.likelihood import arrays as at
@@ -46,6 +46,7 @@ _SEARCH_TOLERANCE, _PLAIN_TOLERANCE = 0.3, 2.0
 _UNLABELLED = 2.5  # how much more a parameter overfits than if subjects' subtypes were known
 _LEAST_KEPT = 0.25
 _SIZE_GAIN = 0.3  # in 2 log L for each subject, of a size factor over the usual one
+_SIZE_SCREEN = 200  # subjects
 _SIZE_GUESS, _STEEP_GUESS = 0.25, 0.7  # a loading, and a log steepness
 
 
@@ -169,7 +170,13 @@ def _sized(one: Fitted, problem: "Problem") -> Fitted | None:
     markers = likelihood.layout.split(guess).markers
     markers[:, column.LOADING] = _SIZE_GUESS * along * len(along) ** 0.5
     markers[:, column.LOG_STEEPNESS] = _STEEP_GUESS  # only plateaus tell a size from the score
-    fitted = _rough(replace(likelihood, prior=likelihood.prior.with_size_factor()), guess, silent)
+    likelihood = replace(likelihood, prior=likelihood.prior.with_size_factor())
+    # Most cohorts have none, and a few of their subjects show that.
+    few = evenly_chosen(len(likelihood.weights), _SIZE_SCREEN)
+    trial = Fitted.maximised(likelihood.reweighted(few), guess, _PLAIN_TOLERANCE, silent)
+    if trial.log_likelihood < few @ one.subjects.log_likelihood:
+        return None
+    fitted = _rough(likelihood, trial.optimum.parameters, silent)
     least = max(_SIZE_GAIN * len(likelihood.weights), one.price)
     clear = 2 * (fitted.log_likelihood - one.log_likelihood) > least
     return replace(fitted, sized=True) if clear else None

@@ -12,8 +12,9 @@ from dps_core.dps.likelihood import arrays as at
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.population import rates_at
 from dps_core.dps.likelihood.scales import Continuous
+from dps_core.dps.results.subtypes import verdict
 from dps_core.model.base import INTERVAL
-from dps_core.records import Floats
+from dps_core.records import Floats, Ints
 
 if TYPE_CHECKING:
     from dps_core.dps.model import DpsModel
@@ -57,9 +58,11 @@ def description(model: "DpsModel") -> Iterator[str]:
     pairs = zip(model.markers, model.curves, strict=True)
     if names := [marker.name for marker, curve in pairs if curve.log and not marker.log]:
         yield f"Modelled on the logarithmic scale, for a long upper tail: {', '.join(names)}."
-    if on_score := covariate_effects(model)["column"].unique().tolist():
-        target = "start and rate" if design.followed else "the score"
-        yield f"Covariates of {target}: {', '.join(on_score)}."
+    on_both, on_start = covariate_columns(model)
+    if on_both:
+        yield f"Covariates of start and rate: {', '.join(on_both)}."
+    if on_start:
+        yield f"Covariates of the {'start' if design.followed else 'score'}: {', '.join(on_start)}."
     table = adjustments(model)
     if len(table):
         clear = table[table["estimate"].abs() > CLEAR * table["error"]]
@@ -80,11 +83,8 @@ def description(model: "DpsModel") -> Iterator[str]:
                 f"Forecasts of {event} are recalibrated (slope {slope:.2f}): as fitted, they "
                 "missed what happened to the cohort's own subjects."
             )
-    if model.subtypes:
-        shares = ", ".join(f"{subtype.share:.0%}" for subtype in model.subtypes)
-        yield f"Subtypes: {len(model.subtypes)}, with {shares} of the subjects."
-    elif model.subtype_counts:
-        yield "Subtypes: one. The data do not support more than one order of the markers."
+    if model.subtypes or model.subtype_counts:
+        yield verdict(model)
 
 
 def parameter_table(model: "DpsModel") -> pd.DataFrame:
@@ -179,6 +179,13 @@ def covariate_effects(model: "DpsModel") -> pd.DataFrame:
     return _estimated(model, table, places, 1 / units.ravel())
 
 
+def covariate_columns(model: "DpsModel") -> tuple[list[str], list[str]]:
+    """Those that act on start and rate, and those that act on the start alone."""
+    table = covariate_effects(model).drop_duplicates("column", keep="last")
+    on_rate = table["on"] == "rate"
+    return table["column"][on_rate].tolist(), table["column"][~on_rate].tolist()
+
+
 def adjustments(model: "DpsModel") -> pd.DataFrame:
     """What each `marker` is adjusted `for`, in its units near its mean.
 
@@ -206,19 +213,27 @@ def hazard_ratios(model: "DpsModel") -> pd.DataFrame:
     """For each `event` and `term`, the log hazard ratio as `estimate`; and the `ratio` itself.
 
     It is for one point of the score, one point a year of the rate, one unit of a covariate, or a
-    marker's being one of its SDs further along than its curve says.
+    marker's being one of its SDs further along than its curve says; or for a subtype, against
+    the first.
     """
     layout, places = model.unpacked.layout, _places(model)
-    design, rows, chosen, units = layout.design, [], [], []
+    design, rows, chosen, units, against = layout.design, [], [], [], list[int]()
+    others = [f"subtype {g + 1}" for g in range(1, design.subtypes)]
     for e, event in enumerate(design.hazards):
         terms = ["score", "rate", *(f.name for f in design.features)]
         rows += [(event, term) for term in [*terms, *(f"own {name}" for name in design.scales)]]
-        chosen += [*places.hazards[e, [at.ON_SCORE, at.ON_RATE]], *places.hazards[e, at.RATIO :]]
+        ratios, shifts = np.split(places.hazards[e, at.RATIO :], [len(design.features)])
+        chosen += [*places.hazards[e, [at.ON_SCORE, at.ON_RATE]], *ratios]
         chosen += places.markers[:, layout.associations.start + e].tolist()
         units += [model.calibration.unit, _rate_unit(model), *(1 / f.sd for f in design.features)]
-        units += [1.0] * len(design.scales)
+        units += [1.0] * (len(design.scales) + len(others))
+        against += [-1] * (len(chosen) - len(against)) + [*shifts[:1]] * len(others)
+        rows += [(event, term) for term in others]
+        chosen += shifts[1:].tolist()
     table = pd.DataFrame(rows, columns=["event", "term"])
-    table = _estimated(model, table, np.array(chosen, dtype=int), np.array(units))
+    table = _estimated(
+        model, table, np.array(chosen, dtype=int), np.array(units), np.array(against, dtype=int)
+    )
     low, ratio, high = (np.exp(table[name]) for name in ("low", "estimate", "high"))
     return table.assign(ratio=ratio, low=low, high=high)
 
@@ -304,14 +319,20 @@ def _places(model: "DpsModel") -> column.Parts:
 
 
 def _estimated(
-    model: "DpsModel", table: pd.DataFrame, places: np.ndarray, units: Floats
+    model: "DpsModel",
+    table: pd.DataFrame,
+    places: np.ndarray,
+    units: Floats,
+    against: Ints | int = -1,
 ) -> pd.DataFrame:
-    """The rows of `table` whose parameters were estimated, with their 90% intervals."""
-    fit = model.unpacked
-    estimate, error = (
-        fit.vector[places] * units,
-        np.linalg.norm(fit.root[places], axis=1) * abs(units),
-    )
+    """The rows of `table` whose parameters were estimated, with their 90% intervals.
+
+    Each is taken less the parameter at its place in `against`, unless that is -1.
+    """
+    fit, less = model.unpacked, np.asarray(against) >= 0
+    estimate = (fit.vector[places] - less * fit.vector[against]) * units
+    root = fit.root[places] - less[..., None] * fit.root[against]
+    error = np.linalg.norm(root, axis=1) * abs(units)
     table = table.assign(
         estimate=estimate, error=error, low=estimate - Z * error, high=estimate + Z * error
     )

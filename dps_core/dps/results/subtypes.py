@@ -9,8 +9,10 @@ import pandas as pd
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dps.curves import Curve
-from dps_core.dps.estimation.estimates import SubtypeFault, calibrated_curves
+from dps_core.dps.estimation.estimates import SubtypeCount, SubtypeFault, calibrated_curves
 from dps_core.dps.estimation.subtype_contrasts import halfway_points
+from dps_core.dps.likelihood import arrays as at
+from dps_core.dps.prediction.typical import observe
 from dps_core.records import Floats
 
 if TYPE_CHECKING:
@@ -18,12 +20,13 @@ if TYPE_CHECKING:
 
 _DRAWS = 50
 _MOST_VISITS = 3000
+_STRONG = 10  # a fall in BIC
 
 FAULTS: dict[SubtypeFault, str] = {
     "small": "one of them holds too few subjects",
     "same order": "two of them have the same order of markers",
     "noise": "two of them differ about as much before the disease as during it, as noise does",
-    "undecided": "two of them differ early on as noise does, though they fit better than noise",
+    "undecided": "they fit better than noise, but two already differ in the mildest subjects",
     "unconverged": "their fit did not converge",
 }
 
@@ -51,8 +54,8 @@ def drawn_scores(model: "DpsModel") -> Floats:
 
 
 def _halfway(model: "DpsModel", curves: Sequence[Sequence[Curve]]) -> Floats:
-    steepness, inflections = np.moveaxis([[(c.b, c.c) for c in own] for own in curves], -1, 0)
-    return halfway_points(steepness, inflections, model.cohort.usual_scores)
+    pairs = np.array([[(c.b, c.c) for c in own] for own in curves])
+    return halfway_points(pairs[..., 0], pairs[..., 1], model.cohort.usual_scores)
 
 
 def positions(scores: Floats) -> Floats:
@@ -85,25 +88,75 @@ def found_again(model: "DpsModel") -> np.ndarray:
 
 
 def descriptions(model: "DpsModel") -> tuple[str, ...]:
-    """By the two markers that each subtype has earliest, against the other subtypes."""
+    """By each one's first two markers, and the one that it has earliest against the others."""
     if not model.subtypes:
         return ()
-    leads, found = -_relative(halfway_scores(model, model.subtypes)), []
-    leads[:, [name in model.weak_markers for name in model.marker_names]] = -np.inf
-    for lead in leads:
-        first, second = np.argsort(-lead, kind="stable")[:2]
-        one, other = (model.markers[k].label or model.markers[k].name for k in (first, second))
-        both = lead[second] > lead[first] / 3
-        found.append(f"{one} and {other} change earlier" if both else f"{one} changes earlier")
+    names = [marker.label or marker.name for marker in model.markers]
+    weak = np.isin(model.marker_names, model.weak_markers)
+    scores, found = halfway_scores(model, model.subtypes), []
+    for own, lag in zip(scores, _relative(scores), strict=True):
+        (first, second), special = np.lexsort((own, weak))[:2], np.lexsort((lag, weak))[0]
+        text = f"{names[first]} changes first" + f", then {names[second]}" * (not weak[second])
+        if special not in (first, second):
+            text += f", and {names[special]} sooner than in other subtypes"
+        found.append(text)
     return tuple(found)
 
 
+def telling_scores(model: "DpsModel") -> tuple[float, float]:
+    """Between which the subtypes' curves are at least half as far apart as they ever get."""
+    scores, subtypes = np.linspace(*model.cohort.usual_scores, 100), model.unpacked.subtypes
+    latent, spread = model.calibration.uncalibrated(scores), np.zeros(len(scores))
+    for k, row in enumerate(subtypes[0].markers):
+        curves = [observe(each, k, latent, np.zeros(1)) for each in subtypes]
+        spread += np.var(curves, axis=0) / row[[at.NOISE, at.OFFSET, at.DRIFT]].sum()
+    low, high = scores[spread >= spread.max() / 4][[0, -1]]
+    return low, high
+
+
+def undecided(model: "DpsModel") -> SubtypeCount | None:
+    """A number that fits much better than the one chosen, and may or may not be noise.
+
+    Without a control group, nothing shows what noise is like before the disease.
+    """
+    if model.options.subtypes != "auto":
+        return None
+    counts, blind = model.subtype_counts, model.calibration.group is None
+    own = next(each for each in counts if each.subtypes == model.capabilities.subtypes)
+    rivals = [
+        each
+        for each in counts
+        if each.bic < own.bic - _STRONG
+        and (each.fault == "undecided" or (each.fault == "noise" and blind and not model.subtypes))
+    ]
+    return min(rivals, key=lambda each: each.bic, default=None)
+
+
+def verdict(model: "DpsModel") -> str:
+    """On the number of subtypes, for a model that has `subtype_counts`."""
+    if model.subtypes:
+        shares = ", ".join(f"{subtype.share:.0%}" for subtype in model.subtypes)
+        return f"Subtypes: {len(model.subtypes)}, with {shares} of the subjects."
+    if undecided(model):
+        return "Subtypes: the data cannot tell. This model has one order of the markers."
+    return "Subtypes: one. The data do not support more than one order of the markers."
+
+
 def subtype_findings(model: "DpsModel") -> Iterator[str]:
+    if rival := undecided(model):
+        yield (
+            f"The data cannot tell whether there are {rival.subtypes} subtypes. They fit much "
+            f"better than the {model.capabilities.subtypes} that this model has, but already "
+            "differ in the mildest subjects, as they would if scanners, sites or the subjects' "
+            "own builds set them apart. More subjects from before the disease would tell."
+        )
     if not model.subtypes:
         return
     counts = {each.subtypes: each for each in model.subtype_counts}
     own = counts[len(model.subtypes)]
-    if own.fault or own.bic >= counts[1].bic:
+    if own.fault == "undecided":
+        yield f"The data cannot tell whether these are subtypes: {FAULTS[own.fault]}."
+    elif own.fault or own.bic >= counts[1].bic:
         why = FAULTS[own.fault] if own.fault else "they fit no better than one does, by BIC"
         yield (
             f"The data do not support {own.subtypes} subtypes: {why}. Fit fewer, or let the data "

@@ -61,6 +61,7 @@ def _summary(model: ProgressionModel) -> list[Block]:
         f"{text.origin(model)}{ages * summary.time_is_age}{followed * (summary.follow_up > 0)} "
         "Do not trust the model for patients unlike them.",
         *(Notice(each, "warning") for each in (model.why_not_for_staging, *model.findings) if each),
+        *_subtypes(model),
     ]
     if not model.capabilities.forecasts:
         return [*blocks, Notice(NO_FORECASTS)]
@@ -71,6 +72,22 @@ def _summary(model: ProgressionModel) -> list[Block]:
         blocks.append(Notice("Not tested on another cohort, where accuracy is usually lower."))
     first = validations[0]
     return [*blocks, forecast_table(first), *conversion_tables(first), *event_tables(first)]
+
+
+def _subtypes(model: ProgressionModel) -> list[Table]:
+    if not (shares := model.subtype_shares):
+        return []
+    rows = {
+        "Subtype": [f"Subtype {g + 1}" for g in range(len(shares))],
+        "Share": [*map(whole_percent, shares)],
+        "Order of the markers": model.subtype_descriptions,
+    }
+    caption = (
+        "A patient gets a chance of each, and their results are averaged over those chances. "
+        "Subtypes were inferred from the cohort itself, so no validation can test them against a "
+        "known answer. Early and late in the disease they cannot be told apart."
+    )
+    return [Table("Subtypes", pd.DataFrame(rows), caption)]
 
 
 def _verdict_notice(validation: Validation) -> Notice:

@@ -9,6 +9,7 @@ from dps_core.dps.results.effects import seen_values
 from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, Axis, mean_title, short_name
 from dps_core.figures.dps.order import SIDES
+from dps_core.figures.dps.subtypes import CLEAR, UNCLEAR, clear_subtypes, subtype_names
 from dps_core.figures.numbers import interval, number, whole_percent
 from dps_core.figures.panels import in_panel, panel_figure
 from dps_core.figures.sections import Block, Chart, Notice, Table
@@ -71,7 +72,28 @@ def curve_comparison(first: DpsModel, second: DpsModel, scores: pd.DataFrame | N
     if subtypes:
         columns = ["Model", "Subtype", "Share", "Order"]
         blocks.append(Table("Subtypes", pd.DataFrame(subtypes, columns=columns)))
+    if first.subtypes and second.subtypes and scores is not None:
+        blocks.append(_cross_table(first, second, scores))
     return blocks
+
+
+def _cross_table(first: DpsModel, second: DpsModel, scores: pd.DataFrame) -> Table:
+    rows, columns = (
+        pd.Categorical(
+            clear_subtypes(model, scores.filter(like=f"{side} p_subtype").to_numpy()),
+            [*subtype_names(model), UNCLEAR],
+        )
+        for side, model in (("A", first), ("B", second))
+    )
+    counts = pd.crosstab(rows, columns, dropna=False).astype(str)
+    counts = counts.rename(index="A: {}".format, columns="B: {}".format)
+    caption = (
+        f"Of {len(scores):,} subjects whom both models staged. A subject is of a subtype if its "
+        f"chance is {CLEAR:.0%} or more. Each model numbers its own subtypes by size, so the same "
+        "subtype can have two numbers."
+    )
+    table = counts.rename_axis(index="Subjects", columns=None).reset_index()
+    return Table("The same subjects' subtypes", table, caption)
 
 
 def _on_first_scale(scores: pd.DataFrame | None) -> Polynomial | None:

@@ -10,24 +10,28 @@ from dps_core.dps.results import subtypes as results
 from dps_core.dps.scored import Scored
 from dps_core.figures import theme
 from dps_core.figures.dps.curves import SCORE_TITLE, Axis, marker_panels, short_name
+from dps_core.figures.dps.subjects import own_up, shown_subjects
 from dps_core.figures.numbers import MISSING, number, whole_percent
 from dps_core.figures.panels import in_panel
 from dps_core.figures.sections import Block, Chart, Notice, Table
 from dps_core.model.bootstrap import percentile_interval
 from dps_core.model.summary import MIN_GROUP
+from dps_core.records import Floats
 
-_CLEAR = 0.8  # the chance from which a subject counts as being of a subtype
-_UNCLEAR = "Unclear"
+CLEAR = 0.8  # the chance from which a subject counts as being of a subtype
+UNCLEAR = "Unclear"
+_WHY_UNCLEAR = ("Too early to tell", "Unclear in mid-course", "Too late to tell")
+_MOST_DOTS = 6000
 _ROW, _GAP, _TALLEST = 20, 56, 500  # pixels, of the positional variance diagram
+_BAR = {"thickness": 12, "outlinewidth": 0, "tickvals": [0, 0.5, 1], "tickformat": ".0%"}
 
 
 def subtype_blocks(model: DpsModel, scored: Scored | None) -> list[Block]:
     """For a model that has `subtype_counts`."""
-    if not model.subtypes:
-        text = "The data do not support more than one order of the markers, so this model has one."
-        return [Notice(text), _evidence(model)]
     blocks: list[Block] = [Notice(text, "warning") for text in results.subtype_findings(model)]
-    blocks += [_overview(model), _positional_variance(model), _curves(model)]
+    if not model.subtypes:
+        return [*(blocks or [Notice(results.verdict(model))]), _evidence(model)]
+    blocks += [_overview(model), _positional_variance(model), _curves(model, scored)]
     if scored:
         blocks.append(_members(scored))
         if model.capabilities.forecasts:
@@ -35,14 +39,20 @@ def subtype_blocks(model: DpsModel, scored: Scored | None) -> list[Block]:
     return [*blocks, _evidence(model)]
 
 
-def _names(model: DpsModel) -> list[str]:
+def subtype_names(model: DpsModel) -> list[str]:
     return [f"Subtype {n + 1}" for n in range(len(model.subtypes))]
+
+
+def clear_subtypes(model: DpsModel, chances: Floats) -> np.ndarray:
+    """Each subject's by name, or `UNCLEAR`."""
+    likeliest = np.take(subtype_names(model), chances.argmax(axis=1))
+    return np.where(chances.max(axis=1) >= CLEAR, likeliest, UNCLEAR)
 
 
 def _overview(model: DpsModel) -> Table:
     rows = {
-        "Subtype": _names(model),
-        "Against the other subtypes": model.subtype_descriptions,
+        "Subtype": subtype_names(model),
+        "Order of the markers": model.subtype_descriptions,
         "Share": [whole_percent(each.share) for each in model.subtypes],
     }
     caption = "Every subtype goes through the same changes, in an order of its own. "
@@ -73,16 +83,17 @@ def _positional_variance(model: DpsModel) -> Chart:
     figure = theme.new_figure(height=height + 100, margin={"t": 36, "b": 64})
     bare = {"showgrid": False, "showline": False, "ticks": ""}
     for g, shares in enumerate(results.positions(draws)[:, order]):
+        top, axes = 1 - g * (panel + _GAP) / height, in_panel(g)
         cells = go.Heatmap(
             x0=1,
             z=shares,
             text=[[label] * markers for label in labels],
             colorscale=[[0, "#f5f7f9"], [1, theme.PALETTE[g]]],
             hovertemplate="%{text} in place %{x}: %{z:.0%}<extra></extra>",
-            **{"zmin": 0, "zmax": 1, "xgap": 1, "ygap": 1, "showscale": False},
+            colorbar={"y": top, "yanchor": "top", "len": panel / height, "ypad": 0, **_BAR},
+            **{"zmin": 0, "zmax": 1, "xgap": 1, "ygap": 1},
             **in_panel(g),
         )
-        top, axes = 1 - g * (panel + _GAP) / height, in_panel(g)
         across = {"anchor": axes["yaxis"], "dtick": 1 + markers // 25}
         across["title"] = "Place in the order, from first to last" * (g == count - 1)
         down = {"anchor": axes["xaxis"], "domain": [max(top - panel / height, 0), top]}
@@ -90,7 +101,7 @@ def _positional_variance(model: DpsModel) -> Chart:
         figure.add_trace(cells)
         figure.update_layout({f"xaxis{g + 1}": bare | across, f"yaxis{g + 1}": bare | down})
         figure.add_annotation(
-            text=f"<b>{_names(model)[g]}</b> ({whole_percent(model.subtypes[g].share)})",
+            text=f"<b>{subtype_names(model)[g]}</b> ({whole_percent(model.subtypes[g].share)})",
             **{"x": 0, "y": top, "xref": "paper", "yref": "paper"},
             **{"xanchor": "left", "yanchor": "bottom", "font": {"size": 13}},
         )
@@ -102,10 +113,11 @@ def _positional_variance(model: DpsModel) -> Chart:
     return Chart("subtype-order", "The order of the markers in each subtype", figure, caption)
 
 
-def _curves(model: DpsModel) -> Chart:
+def _curves(model: DpsModel, scored: Scored | None) -> Chart:
     figure, scores = marker_panels(model, SCORE_TITLE), Axis(model).scores()
+    dots = _add_visits(figure, scored) if scored else ""
     for index, marker in enumerate(model.marker_names):
-        for g, name in enumerate(_names(model)):
+        for g, name in enumerate(subtype_names(model)):
             figure.add_scatter(
                 x=scores,
                 y=model.typical_values(marker, scores, g + 1),
@@ -117,15 +129,46 @@ def _curves(model: DpsModel) -> Chart:
         "A curve further left changes earlier. Where all the curves meet, early or late in the "
         "disease, the subtypes cannot be told apart."
     )
-    return Chart("subtype-curves", "Each subtype's curves", figure, caption)
+    return Chart("subtype-curves", "Each subtype's curves", figure, caption + dots)
+
+
+def _add_visits(figure: go.Figure, scored: Scored) -> str:
+    """Give the words on them."""
+    model, shown = scored.model, shown_subjects(scored, _MOST_DOTS)
+    chances = scored.subjects.filter(like="p_subtype").to_numpy()
+    groups, (low, high) = clear_subtypes(model, chances)[scored.rows], Axis(model).ends
+    drawn = np.isin(scored.rows, shown) & (
+        abs(scored.scores - (low + high) / 2) < 0.6 * (high - low)
+    )
+    colours = {UNCLEAR: theme.MUTED, **dict(zip(subtype_names(model), theme.PALETTE, strict=False))}
+    for name, colour in colours.items():
+        visits = np.flatnonzero(drawn & (groups == name))
+        for index, values in enumerate(scored.values(visits).T):
+            figure.add_scatter(
+                x=scored.scores[visits],
+                y=values,
+                marker={"color": theme.translucent(colour, 0.3), "size": 4},
+                showlegend=name == UNCLEAR and index == 0,
+                **{"name": name, "legendgroup": name, "mode": "markers", "hoverinfo": "skip"},
+                **in_panel(index),
+            )
+    return (
+        f" Dots are the visits as measured, in the colour of a subtype that has a chance of "
+        f"{CLEAR:.0%} or more.{own_up(figure, shown, scored)}"
+    )
 
 
 def _members(scored: Scored) -> Table:
     model, cohort, own = scored.model, scored.cohort, scored.subjects[scored.placed]
     entries = cohort.visits.drop_duplicates("subject").set_index("subject").loc[own["subject"]]
     entries, chances = entries.set_axis(own.index), own.filter(like="p_subtype").to_numpy()
-    names = [*_names(model), _UNCLEAR]
-    groups = np.take(names, np.where(chances.max(axis=1) >= _CLEAR, chances.argmax(axis=1), -1))
+    # A subject is too early if even their last visit is, and too late if even their first is.
+    scores = pd.Series(scored.scores).groupby(scored.rows).agg(["min", "max"]).loc[own.index]
+    first, last = results.telling_scores(model)
+    why = np.take(_WHY_UNCLEAR, 1 - (scores["max"] < first) + (scores["min"] > last))
+    groups = clear_subtypes(model, chances)
+    groups = np.where(groups == UNCLEAR, why, groups)
+    names = [*subtype_names(model), *(name for name in _WHY_UNCLEAR if name in groups)]
     facts: dict[str, pd.Series] = {}
     if model.cohort.time_is_age:
         facts["Age at entry"] = own["entry_age"]
@@ -149,8 +192,9 @@ def _members(scored: Scored) -> Table:
         }
         columns[name] = cells
     caption = (
-        f"Subjects whose subtype has a chance of {_CLEAR:.0%} or more, from all their visits. "
-        "The others are too early or too late in the disease to tell, or lie between subtypes. "
+        f"Subjects whose subtype has a chance of {CLEAR:.0%} or more, from all their visits. "
+        "The others were seen before the subtypes' curves part, or after they meet again; or in "
+        "mid-course, with too few results or with results between two subtypes. "
         "Numbers are medians, with quartiles in brackets. The model gives every subtype the same "
         "spread of scores and rates, so differences in those are understated."
     )
@@ -179,7 +223,7 @@ def _agreement(scored: Scored) -> Table:
     pairs = results.visit_pairs(model, model.fitted_cohort(scored.cohort))
     kinds = {
         "All": pairs,
-        f"Both give a chance of {_CLEAR:.0%} or more": pairs[pairs["chance"] >= _CLEAR],
+        f"Both give a chance of {CLEAR:.0%} or more": pairs[pairs["chance"] >= CLEAR],
     }
     rows = [(name, f"{len(x):,}", _described(x["agree"])) for name, x in kinds.items()]
     luck = sum(each.share**2 for each in model.subtypes)
@@ -202,7 +246,8 @@ def _evidence(model: DpsModel) -> Table:
     caption = (
         "A lower BIC is better, and a fall of 10 is strong evidence. But skewed or correlated "
         "noise lowers it too, so subtypes must also differ in order, and more as the disease goes "
-        "on. These fits leave out the correlation between a subject's markers. "
+        "on, or else form clearly separate groups. These fits leave out the correlation between "
+        "a subject's markers. "
     )
     if model.options.subtypes == "auto":
         caption += "The search ends at five, or when two numbers in a row are no better."
@@ -211,6 +256,10 @@ def _evidence(model: DpsModel) -> Table:
 
 def _verdict(model: DpsModel, count: SubtypeCount) -> str:
     own = next(c for c in model.subtype_counts if c.subtypes == model.capabilities.subtypes)
+    if count.fault == "undecided" and count.bic > own.bic:
+        return "Fits less well"
+    if count is results.undecided(model) or count.fault == "undecided":
+        return f"Cannot be told: {results.FAULTS[count.fault or 'undecided']}"
     if count.fault:
         return f"Not supported: {results.FAULTS[count.fault]}"
     if count is own:

@@ -99,8 +99,9 @@ def _marker_names(model: DpsModel) -> list[str]:
 
 
 def feature_names(model: DpsModel) -> dict[str, str]:
-    """By `Feature.name`: what an effect of it compares."""
-    covariates, names = {each.name: each for each in model.covariates}, {}
+    """By `Feature.name`, or by subtype: what an effect of it compares."""
+    covariates = {each.name: each for each in model.covariates}
+    names = {f"subtype {g}": f"Subtype {g} against 1" for g in range(2, len(model.subtypes) + 1)}
     for feature in model.estimates.design.features:
         if (covariate := covariates.get(feature.column)) is None:
             names[feature.name] = "Age at entry, for each year"

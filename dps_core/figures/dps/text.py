@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dps_core.dps.likelihood import arrays
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import Ordering, replicates_of
-from dps_core.dps.results.effects import LEAST_SHARE, LEAST_SIZE, adjustments, covariate_effects
+from dps_core.dps.results.effects import LEAST_SHARE, LEAST_SIZE, adjustments, covariate_columns
+from dps_core.dps.results.subtypes import undecided
 from dps_core.figures.dps.curves import short_name
 from dps_core.figures.dps.order import change_years
 from dps_core.figures.dps.years import change_in_words
@@ -191,9 +193,10 @@ def _marginal(model: DpsModel) -> Iterator[str]:
         f"each subject's {latents} over a skewed population distribution"
         f"{' in which rate depends on start' * followed}."
     )
-    if columns := covariate_effects(model)["column"].unique().tolist():
-        named = _listed([(_ADJUSTMENTS | labels)[column] for column in columns])
-        yield f"The {latents} also depended on {named}."
+    targets = latents, latents.removesuffix(" and rate")
+    for target, acting in zip(targets, covariate_columns(model), strict=True):
+        if named := _listed([(_ADJUSTMENTS | labels)[column] for column in acting]):
+            yield f"The {target} also depended on {named}."
     own = "a random intercept, a random slope and an autocorrelated drift"
     if followed:
         yield f"Each subject had {own} in each marker."
@@ -201,6 +204,8 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     terms = {"loading": "one residual factor", "occasion": "one error at each visit"}
     if shared := [words for name, words in terms.items() if name in free]:
         yield f"Markers shared {_listed(shared)}."
+    if "loading" not in free and model.unpacked.subtypes[0].markers[:, arrays.LOADING].any():
+        yield "Each subject had a size, which moved all markers alike."
     yield (
         "Both sides of each curve were transformed to even out the noise, which could have heavy "
         "tails, and values at a floor or ceiling were censored."
@@ -217,6 +222,19 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     if model.subtypes:
         yield (
             f"Subjects were a mixture of {len(model.subtypes)} subtypes, each with its own "
-            "inflection point and (shrunken) steepness for each marker."
+            "inflection point and (shrunken) steepness for each marker"
+            + ", and its own (shrunken) level of each hazard" * bool(events)
+            + "."
         )
+    if model.options.subtypes == "auto":
+        yield (
+            f"We fitted 1 to {model.subtype_counts[-1].subtypes} subtypes, and chose "
+            f"{model.capabilities.subtypes} by the lowest BIC among the numbers at which no "
+            "subtype was very small, and every two differed in the order of the markers, in a way "
+            "that noise did not explain."
+        )
+        if rival := undecided(model):
+            yield f"{rival.subtypes} subtypes fitted better, but could not be told from noise."
+    elif model.subtypes:
+        yield "The number of subtypes was set beforehand, and not chosen from the data."
     yield "Subjects' scores are posterior means, and so are shrunken towards the population."

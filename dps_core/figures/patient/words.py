@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dps_core.cohort.cohort import Marker
+from dps_core.dps.model import DpsModel
+from dps_core.dps.results.subtypes import telling_scores
 from dps_core.evaluation.patient.crossing import Crossing
 from dps_core.evaluation.patient.influence import FollowUp
 from dps_core.evaluation.patient.outlook import LIKELY, STEP, Estimate, Outlook
@@ -13,7 +15,6 @@ from dps_core.figures.dps.years import years_in_words
 from dps_core.figures.numbers import interval, number, whole_percent
 from dps_core.model.base import INTERVAL, ProgressionModel
 
-_LATE = 0.75  # of the cohort's visits
 _TYPICAL_YEARS = "This is not a diagnosis, and this patient's own time may differ."
 NO_FORECASTS = (
     "This model was fitted to one visit of each subject, so it has not seen how fast anything "
@@ -140,10 +141,7 @@ def subtype(outlook: Outlook) -> Statement | None:
     if not (chances := outlook.subtype_chances):
         return None
     described = {at: f" ({text})" for at, text in enumerate(outlook.model.subtype_descriptions)}
-    headline = f"Probably subtype {outlook.subtype}"
-    if not outlook.subtype:  # the orders differ in mid-course, and meet again at its end
-        late = (outlook.share_of_cohort_below or 0) > _LATE
-        headline = "Cannot be told from these results" if late else "Too early to tell"
+    headline = f"Probably subtype {outlook.subtype}" if outlook.subtype else _why_unclear(outlook)
     detail = [
         f"Subtype {at + 1}{described.get(at, '')}: {whole_percent(chance)}."
         for at, chance in enumerate(chances)
@@ -151,6 +149,17 @@ def subtype(outlook: Outlook) -> Statement | None:
     if outlook.model.capabilities.forecasts:
         detail.append("The projections weigh each subtype by its chance.")
     return Statement("Subtype", headline, " ".join(detail))
+
+
+def _why_unclear(outlook: Outlook) -> str:
+    model = outlook.model
+    if outlook.used[model.marker_names].any().mean() <= 0.5:
+        return "Too few tests to tell"
+    if isinstance(model, DpsModel):  # the orders differ in mid-course, and meet again at its end
+        first, last = telling_scores(model)
+        if not first <= outlook.score.value <= last:
+            return f"Too {'early' if outlook.score.value < first else 'late'} to tell"
+    return "Cannot be told from these results"
 
 
 def pace_is_from_cohort(outlook: Outlook) -> bool:
