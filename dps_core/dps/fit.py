@@ -140,7 +140,7 @@ def _fit_selected(
     counts: list[SubtypeCount] = []
     if options.subtypes != 1:
         search = portion(progress, share, 0.9)
-        fitted, counts = fit_subtypes(fitted, problem, options.subtypes, search)
+        fitted, counts = fit_subtypes(fitted, problem.likelihood, options.subtypes, search)
     progress(0.9, "Scoring the subjects")
     likelihood, optimum, panel = fitted.likelihood, fitted.optimum, problem.panel
     layout, vector, design = likelihood.layout, optimum.parameters, likelihood.layout.design

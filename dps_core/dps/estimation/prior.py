@@ -103,19 +103,12 @@ class Prior:
         mean = np.where(free, self.mean, vector)
         return replace(self, free=free, mean=mean, contrasts=self.contrasts * free)
 
-    @property
-    def size_loadings(self) -> Floats:
-        """(markers), of length 1: those of a factor that moves all markers as the disease does."""
-        along = self.layout.split(self.contrasts[0]).markers[:, column.LOADING]
-        return along / np.linalg.norm(along)
-
     def with_size_factor(self) -> Self:
-        """The shared factor is held to `size_loadings`, where it is otherwise kept from them."""
-        along, rows = self.size_loadings, np.zeros((len(self.must_rise), self.layout.size))
-        across = np.eye(len(along)) - np.outer(along, along)
-        self.layout.split(rows).markers[..., column.LOADING] = across
-        rows *= np.linalg.norm(self.contrasts[0])
-        return replace(self, contrasts=np.vstack([rows, self.contrasts[1:]]))
+        """The first contrast, on the loadings, gives way to ones that hold them all alike."""
+        count, stiffness = len(self.must_rise), np.linalg.norm(self.contrasts[0])
+        rows = np.zeros((count, self.layout.size))
+        self.layout.split(rows).markers[..., column.LOADING] = np.eye(count) - 1 / count
+        return replace(self, contrasts=np.vstack([stiffness * rows, self.contrasts[1:]]))
 
     def whole(self, estimated: Floats) -> Floats:
         vector = self.mean.copy()

@@ -72,12 +72,10 @@ class Problem:
         again = turned._fit(portion(progress, 0.9, 1))
         return (turned, again) if turned._agreement(again)[1] > agreement else (self, fitted)
 
-    def first_guess(self, prior: Prior) -> Floats:
-        return first_guess(prior, self.panel, np.abs(self.direction.markers))
-
     def _fit(self, progress: Progress) -> Fitted:
         likelihood = self.likelihood()
-        return Fitted.start_at(likelihood, self.first_guess(likelihood.prior), progress)
+        guess = first_guess(likelihood.prior, self.panel, np.abs(self.direction.markers))
+        return Fitted.start_at(likelihood, guess, progress)
 
     def _agreement(self, fitted: Fitted) -> tuple[dict[str, float], float]:
         markers = fitted.likelihood.layout.split(fitted.optimum.parameters).markers

@@ -31,11 +31,12 @@ class _Fits(NamedTuple):
 
 
 def first_subtypes(
-    values: Floats, scores: Floats, curves: Floats, count: int
+    values: Floats, scores: Floats, curves: Floats, count: int, must_rise: np.ndarray
 ) -> tuple[Floats, Floats, Floats]:
     """(subtypes, markers, 4): a, b, c and d; each marker's variance; and the subtypes' shares.
 
     `values` (visits, markers) are in order of their `scores` on one timeline with these `curves`.
+    The markers that `must_rise`, or else most of them, say which way the score runs.
     """
     every = 1 + len(values) // _MOST_VISITS
     values, scores = values[::every], scores[::every]
@@ -50,7 +51,8 @@ def first_subtypes(
     first, best = _search(np.tile(centre, (len(members), 1, 1)), weights, nodes, data)
     # With no early subjects, one timeline can run across the subtypes, and even turn a marker
     # round. The subtypes that it leads to are still right enough to find the way along them.
-    _, again = _search(*_afresh(values, first.weights[:_AFRESH].sum(axis=2), a, nodes), nodes, data)
+    members, rising = first.weights[:_AFRESH].sum(axis=2), must_rise | ~must_rise.any()
+    _, again = _search(*_afresh(values, members, rising, nodes), nodes, data)
     best = again if again.fit[0] > best.fit[0] + _CLEARLY_BETTER else best
     (a, d), (log_b, c) = best.points[0].T[:2], best.points[0].T[2:].reshape(2, count, -1)
     found = np.dstack(np.broadcast_arrays(a, np.exp(log_b), c, d))
@@ -74,17 +76,19 @@ def _search(centres: Floats, weights: Floats, nodes: Floats, data: Floats) -> li
     return rounds
 
 
-def _afresh(values: Floats, members: Floats, spans: Floats, nodes: Floats) -> tuple[Floats, Floats]:
+def _afresh(
+    values: Floats, members: Floats, rising: np.ndarray, nodes: Floats
+) -> tuple[Floats, Floats]:
     """Centres and weights, along the main axis within the subtypes of each start's `members`.
 
-    Each curve covers its marker's range. Of one timeline's `spans`, only the general way is kept.
+    Each curve covers its marker's range. The axis runs the way of the `rising` markers.
     """
     known, count = np.nan_to_num(values - np.nanmean(values, axis=0)), members.shape[1]
     means = members @ known / (members.sum(axis=2, keepdims=True) + 1)
     within = known - members.swapaxes(1, 2) @ means
     within /= within.std(axis=1, keepdims=True) + 1e-9
     axes = np.linalg.eigh(within.swapaxes(1, 2) @ within)[1][..., -1]
-    rises = axes * (axes @ spans)[:, None] >= 0
+    rises = axes * (axes @ rising)[:, None] >= 0
     ranks = (np.where(rises, 1, -1) @ known.T).argsort(axis=1, kind="stable").argsort(axis=1)
     low, high = np.nanquantile(values, [0.05, 0.95], axis=0)
     a, d = np.where(rises, high - low, low - high), np.where(rises, low, high)

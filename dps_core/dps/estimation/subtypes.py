@@ -7,10 +7,11 @@ search goes without it, and it comes back at the end only as noise. But if subje
 as heads do, the search keeps a factor for that, or subtypes would stand in for it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -32,9 +33,6 @@ from dps_core.model.optimiser import Optimum
 from dps_core.progress import Progress, portion, silent
 from dps_core.records import Floats
 
-if TYPE_CHECKING:
-    from dps_core.dps.estimation.problem import Problem
-
 _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
 # Some is enough for subtypes that also beat correlated noise, by BIC.
 _SOME_WIDENING, _CLEAR_WIDENING = 1.4, 2.0
@@ -47,7 +45,9 @@ _UNLABELLED = 2.5  # how much more a parameter overfits than if subjects' subtyp
 _LEAST_KEPT = 0.25
 _SIZE_GAIN = 0.3  # in 2 log L for each subject, of a size factor over the usual one
 _SIZE_SCREEN = 200  # subjects
-_SIZE_GUESS, _STEEP_GUESS = 0.25, 0.7  # a loading, and a log steepness
+# Only plateaus tell a size from the score, so a fit with one starts from curves that have them.
+_SHARP = {column.SPAN: 2.0, column.LOG_STEEPNESS: 1.5, column.LOADING: 0.4, column.LOG_NOISE: -1.2}
+_SHARP_MIDDLE, _SHARP_SPREAD = 0.25, 0.4  # of their inflection points
 
 
 @dataclass(frozen=True)
@@ -129,19 +129,23 @@ class Fitted:
 
 def fit_subtypes(
     one: Fitted,
-    problem: "Problem",
+    likelihood_with: Callable[[int], MarginalLikelihood],
     wanted: int | str,
     progress: Progress,
 ) -> tuple[Fitted, list[SubtypeCount]]:
     """With `wanted` subtypes; or for "auto", the faultless number that has the lowest BIC."""
     counts = [wanted] if isinstance(wanted, int) else list(range(2, MAX_SUBTYPES + 1))
-    sized = _sized(one, problem)
-    plain = best = sized or _searched(one, problem.likelihood(1), silent)
+    sized = _sized(one, likelihood_with(1))
+    plain = best = sized or _searched(one, likelihood_with(1), silent)
     rival = sized or one
     evidence = [lowest := plain.evidence(rival)]
     for step, count in enumerate(counts):
         share = portion(progress, 0.8 * step / len(counts), 0.8 * (step + 1) / len(counts))
-        fitted = _searched(plain, problem.likelihood(count), share)
+        fitted = _searched(plain, likelihood_with(count), share)
+        if sized:  # in one timeline, size and score may have swapped parts
+            whole = likelihood_with(count)
+            again = _rough(_with_size(whole), _guess_with_size(one, whole), silent)
+            fitted = max(fitted, replace(again, sized=True), key=lambda f: f.optimum.value)
         evidence.append(found := fitted.evidence(rival))
         # BIC would go on cutting a continuum ever finer, and differently in every sample.
         better = found.bic < lowest.bic and not (found.continuum and best.count > 1)
@@ -154,23 +158,17 @@ def fit_subtypes(
             break
     if best is plain:
         return one, evidence
-    best = _finished(best, rival, problem.likelihood(best.count), portion(progress, 0.8, 1))
+    best = _finished(best, rival, likelihood_with(best.count), portion(progress, 0.8, 1))
     if best.log_likelihood > rival.log_likelihood:  # as it may be once it has the factor too
         evidence[evidence.index(lowest)] = lowest.model_copy(update={"continuum": False})
     return _shrunken(best, 2 * (lowest.log_likelihood - plain.log_likelihood)), evidence
 
 
-def _sized(one: Fitted, problem: "Problem") -> Fitted | None:
+def _sized(one: Fitted, likelihood: MarginalLikelihood) -> Fitted | None:
     """One timeline with a size factor, if that fits clearly better than with the usual one."""
-    likelihood = problem.likelihood(1)
     if not _has_factor(likelihood):
         return None
-    # From cold, since the usual fit has bent its curves around the sizes.
-    guess, along = problem.first_guess(likelihood.prior), likelihood.prior.size_loadings
-    markers = likelihood.layout.split(guess).markers
-    markers[:, column.LOADING] = _SIZE_GUESS * along * len(along) ** 0.5
-    markers[:, column.LOG_STEEPNESS] = _STEEP_GUESS  # only plateaus tell a size from the score
-    likelihood = replace(likelihood, prior=likelihood.prior.with_size_factor())
+    likelihood, guess = _with_size(likelihood), _guess_with_size(one, likelihood)
     # Most cohorts have none, and a few of their subjects show that.
     few = evenly_chosen(len(likelihood.weights), _SIZE_SCREEN)
     trial = Fitted.maximised(likelihood.reweighted(few), guess, _PLAIN_TOLERANCE, silent)
@@ -186,6 +184,10 @@ def _has_factor(likelihood: MarginalLikelihood) -> bool:
     return bool(likelihood.layout.split(likelihood.prior.free).markers[0, column.LOADING])
 
 
+def _with_size(likelihood: MarginalLikelihood) -> MarginalLikelihood:
+    return replace(likelihood, prior=likelihood.prior.with_size_factor())
+
+
 def _holding_factor(likelihood: MarginalLikelihood, vector: Floats) -> MarginalLikelihood:
     free = likelihood.prior.free.copy()
     likelihood.layout.split(free).markers[:, column.LOADING] = False
@@ -195,7 +197,7 @@ def _holding_factor(likelihood: MarginalLikelihood, vector: Floats) -> MarginalL
 def _searched(one: Fitted, likelihood: MarginalLikelihood, progress: Progress) -> Fitted:
     """Roughly, and with no shared factor unless that of `one` is a size."""
     if one.sized:
-        likelihood = replace(likelihood, prior=likelihood.prior.with_size_factor())
+        likelihood = _with_size(likelihood)
     else:
         likelihood = _holding_factor(likelihood, likelihood.prior.mean)
     likelihood.placement[:] = one.likelihood.placement
@@ -258,7 +260,9 @@ def _guess(one: Fitted, layout: Layout) -> Floats:
         after.markers[:, own] = np.log(np.hypot(np.exp(before.markers[:, own]), loadings))
         return vector
     visits, sigmoids = one.visits, column.sigmoids(one.markers)
-    curves, variances, shares = first_subtypes(visits.values, visits.scores, sigmoids, count)
+    curves, variances, shares = first_subtypes(
+        visits.values, visits.scores, sigmoids, count, one.likelihood.prior.must_rise
+    )
     # One timeline bends its noise to cover the subtypes, which would keep the fit near it.
     after.markers[:, column.BENDS] = after.markers[:, column.LOG_SHAPE] = 0
     after.markers[:, own] = np.minimum(after.markers[:, own], np.log(variances) / 2)
@@ -271,6 +275,20 @@ def _guess(one: Fitted, layout: Layout) -> Floats:
     after.markers[:, layout.steepenings] = (steepness - steepness.mean(axis=0)).T
     after.subtypes[:] = np.log(shares * count)
     return vector
+
+
+def _guess_with_size(one: Fitted, likelihood: MarginalLikelihood) -> Floats:
+    """The usual fit bends its curves around the sizes, so only their order is taken over."""
+    layout, prior = likelihood.layout, likelihood.prior
+    usual, vector = layout.split(_guess(one, layout)).markers, prior.mean.copy()
+    markers, mixed = layout.split(vector).markers, layout.design.subtypes > 1
+    markers[:, list(_SHARP)] = list(_SHARP.values())
+    points = usual[:, [column.INFLECTION]] + (usual[:, layout.shifts] if mixed else 0)
+    points -= points.mean(axis=0)
+    points *= _SHARP_SPREAD / max(points.std(), 1e-9)
+    markers[:, column.INFLECTION] = _SHARP_MIDDLE + points.mean(axis=1)
+    markers[:, layout.shifts] = points - points.mean(axis=1, keepdims=True)
+    return np.where(prior.free, vector, prior.mean)
 
 
 def _largest_first(likelihood: MarginalLikelihood, vector: Floats) -> Floats:
