@@ -14,6 +14,9 @@ from dps_core.figures.dps.text import methods_paragraph
 from dps_core.figures.patient import words
 from dps_core.figures.sections import Notice, Table
 
+HEALTHY = {"cingulate": 2.5, "entorhinal": 3.4, "temporal": 2.8, "parietal": 2.3}
+HEALTHY |= {"frontal": 2.6, "occipital": 2.0}
+
 
 @pytest.fixture(scope="module")
 def fitted():
@@ -65,11 +68,14 @@ def test_the_curves_are_drawn_over_every_subtypes_visits(shown):
     [(0, 6, "Too early to tell"), (0.25, 6, "Too late to tell"), (0.1, 1, "Too few tests to tell")],
 )
 def test_a_patient_is_told_why_their_subtype_is_unclear(fitted, lost, tests, headline):
-    healthy = {"cingulate": 2.5, "entorhinal": 3.4, "temporal": 2.8, "parietal": 2.3}
-    healthy |= {"frontal": 2.6, "occipital": 2.0}
-    results = (1 - lost) * pd.DataFrame([healthy]).iloc[:, :tests]
+    results = (1 - lost) * pd.DataFrame([HEALTHY]).iloc[:, :tests]
     outlook = Outlook.of(fitted[0], results.assign(subject="a", age=72))
     assert words.subtype(outlook).headline == headline
+
+
+def test_a_patient_whose_results_fit_no_order_is_not_called_early(fitted):
+    results = pd.DataFrame([HEALTHY | {"temporal": 1.9}]).assign(subject="a", age=72)
+    assert "early" not in words.subtype(Outlook.of(fitted[0], results)).headline
 
 
 def test_the_card_and_the_methods_name_the_subtypes_and_how_their_number_was_chosen(fitted):

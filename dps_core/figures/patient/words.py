@@ -14,6 +14,7 @@ from dps_core.evaluation.patient.outlook import LIKELY, STEP, Estimate, Outlook
 from dps_core.figures.dps.years import years_in_words
 from dps_core.figures.numbers import interval, number, whole_percent
 from dps_core.model.base import INTERVAL, ProgressionModel
+from dps_core.model.cautions import contradictions
 
 _TYPICAL_YEARS = "This is not a diagnosis, and this patient's own time may differ."
 NO_FORECASTS = (
@@ -157,7 +158,8 @@ def _why_unclear(outlook: Outlook) -> str:
         return "Too few tests to tell"
     if isinstance(model, DpsModel):  # the orders differ in mid-course, and meet again at its end
         first, last = telling_scores(model)
-        if not first <= outlook.score.value <= last:
+        # Results that fit no subtype's order can leave the score early in an ill patient.
+        if not (first <= outlook.score.value <= last or contradictions(model, outlook.patient)):
             return f"Too {'early' if outlook.score.value < first else 'late'} to tell"
     return "Cannot be told from these results"
 
