@@ -34,7 +34,7 @@ _SETTING = re.compile(
     r"|manufacturer|(field|fld)streng(th)?|protocol|tracer|assay|platform|kit|batch|plate)"
     r"(id|no|nr|number|code|name|type|model|make|vendor|manufacturer|version)?"
 )
-_MOST_SETTINGS = 20  # levels of one column; each is a parameter for every marker
+_MOST_SETTINGS = 12  # levels of one column; each is a parameter for every marker
 
 Method = Literal["marginal", "paper"]
 
