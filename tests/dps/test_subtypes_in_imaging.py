@@ -98,7 +98,7 @@ def test_head_size_is_no_subtype_and_hides_none(shares):
 
 
 def test_what_cannot_be_told_from_noise_is_not_called_one():
-    table = imaged((0.6, 0.4), controls=0, mildest=0.5, noise=0.25)
+    table = imaged((0.6, 0.4), 1, controls=0, mildest=0.5, noise=0.25)
     model = fit_dps(read(table), subtypes="auto")
     told = " ".join(model.account())
     assert not model.subtypes

@@ -9,7 +9,7 @@ as heads do, the search keeps a factor for that, or subtypes would stand in for 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Self
 
@@ -38,6 +38,7 @@ _SMALLEST_SHARE, _FEWEST_SUBJECTS = 0.03, 10
 _SOME_WIDENING, _CLEAR_WIDENING = 1.4, 2.0
 # Subtypes need none if they beat it by this BIC for each subject, with valleys between them.
 _WIDE_MARGIN, _VALLEY = 1.0, 0.5
+_DIP = 0.8  # a valley too shallow for that, which noise would still not show
 # Of log-likelihood; a subtype costs ten or more. One timeline can creep on for long, by bending
 # its noise around the subtypes.
 _SEARCH_TOLERANCE, _PLAIN_TOLERANCE = 0.3, 2.0
@@ -119,11 +120,11 @@ class Fitted:
         clear = _CLEAR_WIDENING * np.exp(2 * np.sqrt(3.75 / subjects))
         # A size factor leaves other correlations to the subtypes, so beating it says less.
         least = _SOME_WIDENING if margin > 0 and not self.sized else clear
-        wide = margin > _WIDE_MARGIN * subjects
-        for pair in pairs:
-            apart = wide and visits.valley_between(*pair) < _VALLEY
-            if not apart and visits.widening_between(*pair) < least:
-                return "undecided" if margin > 0 else "noise"
+        narrow = [pair for pair in pairs if visits.widening_between(*pair) < least]
+        if narrow:
+            valley = max(visits.valley_between(*pair) for pair in narrow)
+            if not (margin > _WIDE_MARGIN * subjects and valley < _VALLEY):
+                return "undecided" if margin > 0 and valley < _DIP else "noise"
         return None if self.optimum.converged else "unconverged"
 
 
@@ -141,11 +142,7 @@ def fit_subtypes(
     evidence = [lowest := plain.evidence(rival)]
     for step, count in enumerate(counts):
         share = portion(progress, 0.8 * step / len(counts), 0.8 * (step + 1) / len(counts))
-        fitted = _searched(plain, likelihood_with(count), share)
-        if sized:  # in one timeline, size and score may have swapped parts
-            whole = likelihood_with(count)
-            again = _rough(_with_size(whole), _guess_with_size(one, whole), silent)
-            fitted = max(fitted, replace(again, sized=True), key=lambda f: f.optimum.value)
+        fitted = _mixture(one, plain, partial(likelihood_with, count), share)
         evidence.append(found := fitted.evidence(rival))
         # BIC would go on cutting a continuum ever finer, and differently in every sample.
         better = found.bic < lowest.bic and not (found.continuum and best.count > 1)
@@ -162,6 +159,21 @@ def fit_subtypes(
     if best.log_likelihood > rival.log_likelihood:  # as it may be once it has the factor too
         evidence[evidence.index(lowest)] = lowest.model_copy(update={"continuum": False})
     return _shrunken(best, 2 * (lowest.log_likelihood - plain.log_likelihood)), evidence
+
+
+def _mixture(
+    one: Fitted, plain: Fitted, likelihood: Callable[[], MarginalLikelihood], progress: Progress
+) -> Fitted:
+    """From a second start too, where the first is likely to end at a poor optimum."""
+    if plain.sized:  # in one timeline, size and score may have swapped parts
+        whole = likelihood()
+        again = _rough(_with_size(whole), _guess_with_size(one, whole), silent)
+        fits = [_searched(plain, likelihood(), progress), replace(again, sized=True)]
+    else:  # `plain` has bent its scores around the subtypes, so it is the slower start
+        fits = [_searched(one, likelihood(), progress)]
+        if (fits[0].markers[:, column.SPAN] < 0).any():  # a marker has been turned round
+            fits.append(_searched(plain, likelihood(), silent))
+    return max(fits, key=lambda each: each.optimum.value)
 
 
 def _sized(one: Fitted, likelihood: MarginalLikelihood) -> Fitted | None:
