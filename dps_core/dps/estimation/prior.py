@@ -41,6 +41,7 @@ _POPULATION = {
 }
 _ASSOCIATION_SD, _BASELINE_SD, _BASELINE_STEP_SD = 1.0, 5.0, 0.7
 _STEEPENING_SD = 0.2  # of a subtype's log steepness about the marker's
+_HAZARD_SHIFT_SD = 0.5  # of a subtype's log hazard about the baseline
 _ADJUSTMENT_SCALE = 0.8  # times 1 / √subjects, which is about a standard error
 _EDGE, _STIFFNESS, _MARGIN = 0.15, 4.0, 0.25  # of a bound; a harder one would slow the fit
 _COUPLING_EDGE, _FIRMNESS = 0.01, 5.0
@@ -73,9 +74,10 @@ class Prior:
         must_rise: np.ndarray,
         on_score: Collection[str],
         adjust: Collection[str],
+        settings: Collection[str],
     ) -> Self:
         """`on_score` names the columns that act on start and rate, and `adjust` those, or
-        "practice" or "trend", for which each marker is adjusted."""
+        "practice" or "trend", for which each marker is adjusted. `settings` are such as a site."""
         mean, sd, sparse = np.zeros(layout.size), np.ones(layout.size), np.full(layout.size, np.inf)
         means, sds = layout.split(mean), layout.split(sd)
         for place, normal in _MARKER.items():
@@ -85,11 +87,12 @@ class Prior:
         sds.markers[:, layout.associations] = _ASSOCIATION_SD
         sds.markers[:, layout.steepenings] = _STEEPENING_SD
         sds.hazards[:, at.BASELINE : at.RATIO] = _BASELINE_SD
+        sds.hazards[:, layout.hazard_shifts] = _HAZARD_SHIFT_SD
         crude = (panel.event.sum(axis=0) + 0.5) / (panel.exit_time.sum(axis=0) + 1)
         means.hazards[:, at.BASELINE : at.RATIO] = np.log(crude)[:, None]
         subjects = len(panel.ids)
         layout.split(sparse).markers[:, layout.adjustments] = _ADJUSTMENT_SCALE / subjects**0.5
-        free = _free(layout, mean, on_score, adjust)
+        free = _free(layout, mean, on_score, adjust, settings)
         contrasts = _contrasts(layout, direction, subjects) * free
         return cls(
             layout, free, mean, sd**-2.0, sparse, contrasts, must_rise, _FIRMNESS * subjects**0.5
@@ -99,6 +102,13 @@ class Prior:
         """With just the parameters free that were so in a finished fit."""
         mean = np.where(free, self.mean, vector)
         return replace(self, free=free, mean=mean, contrasts=self.contrasts * free)
+
+    def with_size_factor(self) -> Self:
+        """The first contrast, on the loadings, gives way to ones that hold them all alike."""
+        count, stiffness = len(self.must_rise), np.linalg.norm(self.contrasts[0])
+        rows = np.zeros((count, self.layout.size))
+        self.layout.split(rows).markers[..., column.LOADING] = np.eye(count) - 1 / count
+        return replace(self, contrasts=np.vstack([stiffness * rows, self.contrasts[1:]]))
 
     def whole(self, estimated: Floats) -> Floats:
         vector = self.mean.copy()
@@ -174,7 +184,11 @@ class Stiffness:
 
 
 def _free(
-    layout: Layout, mean: Floats, on_score: Collection[str], adjust: Collection[str]
+    layout: Layout,
+    mean: Floats,
+    on_score: Collection[str],
+    adjust: Collection[str],
+    settings: Collection[str],
 ) -> np.ndarray:
     """Also sets in `mean` the values of the parameters that are not free."""
     design, free = layout.design, np.ones(layout.size, dtype=bool)
@@ -192,13 +206,18 @@ def _free(
     markers[:, column.TREND] = "trend" in adjust
     markers[:, column.TREND_BY_AGE] = {"trend", "age"} <= set(adjust) and "age" in columns
     markers[:, column.FEATURE : layout.adjustments.stop] = [name in adjust for name in columns]
-    population[column.EFFECT :] = [name in on_score for name in columns] * 2
+    # A site may see sicker patients, which its adjustments would otherwise explain away. Its
+    # many small groups get no rates or hazards of their own, unless the user asks for them.
+    on_rate = np.array([name in on_score for name in columns], dtype=bool)
+    only_start = np.array([name in settings for name in columns], dtype=bool) & ~on_rate
+    population[column.EFFECT :] = np.append(on_rate | only_start, on_rate)
+    hazards[:, at.RATIO : layout.hazard_shifts.start] = ~only_start
     hazards[:, at.ON_START] = False  # the score and the rate leave nothing for it
     absent = []
     if not several:  # the score is the marker's own course
         absent += [column.LOG_OFFSET, column.LOG_SLOPE]
         markers[:, column.TREND : column.FEATURE] = markers[:, layout.associations] = False
-        markers[:, column.FEATURE + np.flatnonzero([name in on_score for name in columns])] = False
+        markers[:, column.FEATURE + np.flatnonzero(on_rate | only_start)] = False
         population[column.LOG_TAIL : column.EFFECT] = False
     if not design.followed:
         absent += [column.LOG_OFFSET, column.LOG_SLOPE, column.LOG_DRIFT]

@@ -15,7 +15,7 @@ from dps_core.dps.estimation.subtypes import Fitted
 from dps_core.dps.likelihood import parameters as column
 from dps_core.dps.likelihood.design import Design, Panel
 from dps_core.dps.likelihood.parameters import Layout
-from dps_core.dps.options import DpsOptions, followed_subjects
+from dps_core.dps.options import DpsOptions, followed_subjects, settings
 from dps_core.progress import Progress, portion
 from dps_core.records import Floats
 
@@ -58,6 +58,7 @@ class Problem:
             *(layout, self.panel, np.abs(self.direction.markers), self.direction.known),
             on_score=["age", *self.options.covariates],
             adjust=self.options.adjustments(self.cohort),
+            settings=settings(self.cohort),
         )
         return MarginalLikelihood.of(prior, self.panel)
 
