@@ -21,12 +21,23 @@ _IDENTIFYING = re.compile(
     r"|.*(birth(date|day|dt|yr|year|mo|month)|(date|year|month|day)ofbirth).*"
     r"|birth|born|yob|brthdt.?|ptdob.*"
 )
+_SETTING = re.compile(
+    r"(study|recruit\w*|clinical|imaging|scan|mri?|pet|ct|oct|assay)?"
+    r"(site|cent(re|er)|hospital|clinic|lab(oratory)?|scanner|machine|device|instrument|vendor"
+    r"|manufacturer|(field|fld)streng(th)?|protocol|tracer|assay|platform|kit|batch|plate)"
+    r"(id|no|nr|number|code|name|type|model|make|vendor|manufacturer|version)?"
+)
 
 
 @lru_cache(maxsize=32_768)
 def key(name: str) -> str:
     """What is left of a name without its case and spacing: `Age (years)` is `ageyears`."""
     return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_setting(name: str) -> bool:
+    """Whether a column says where or with what a subject was measured."""
+    return bool(_SETTING.fullmatch(key(name)))
 
 
 def label_key(label: str) -> str:

@@ -12,7 +12,7 @@ from dps_core.cohort.conventions import with_conventions
 from dps_core.cohort.guessing.layout import guess_layout
 from dps_core.cohort.guessing.time import guess_time, time_candidates
 from dps_core.cohort.mapping import Mapping, Question
-from dps_core.cohort.names import find, key, label_key, listed
+from dps_core.cohort.names import find, is_setting, key, label_key, listed
 from dps_core.cohort.presets import preset_named
 from dps_core.cohort.quality import Finding
 from dps_core.cohort.rows.loading import load_rows, logical_header
@@ -204,7 +204,8 @@ class PatientColumns:
         position = {label_key(level): i for i, level in enumerate(covariate.levels)}
         known = np.array([*(position.get(label_key(label), np.nan) for label in labels), np.nan])
         codes = np.nan_to_num(found, nan=-1).astype(int)
-        unknown = (codes >= 0) & np.isnan(known[codes])
+        # A patient from another hospital is no mistake: theirs counts as the cohort's average.
+        unknown = (codes >= 0) & np.isnan(known[codes]) & (not is_setting(covariate.name))
         reason = f"must be one of {listed(covariate.levels, 12)}"
         self._fault(covariate.name, unknown, np.array([*labels, ""], object)[codes], reason)
         return known[codes]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 from scipy.special import stdtr, stdtrit
+from threadpoolctl import threadpool_limits
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.cohort.tables.sources import Source
@@ -69,12 +70,13 @@ def compare_groups(
     own = _as_fitted(model, cohort := as_cohort(cohort))
     problem = _problem(model, cohort := grouping.applied(cohort), grouping)
     exposure = Exposure.of(problem, cohort, grouping)
-    problem, fitted = problem.solve(portion(progress, 0, 0.5))
-    progress(0.5, "Comparing the groups")
     # An earlier disease brings people to a study younger. Among those of one age and stage, the
     # group with the earlier disease would then seem faster than it is.
     same_age = kind != "observed" or "age" in grouping.adjusted_for
-    effects = _effects(problem, fitted, exposure, same_age)
+    with threadpool_limits(1):  # as in the fit
+        problem, fitted = problem.solve(portion(progress, 0, 0.5))
+        progress(0.5, "Comparing the groups")
+        effects = _effects(problem, fitted, exposure, same_age)
     exposed = (problem.panel.last_time - exposure.begins) * problem.design.time_unit
     years = max(round(2 * float(np.median(exposed[exposed > 0]))) / 2, 0.5)
     progress(0.9, "Comparing each marker")

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import Field, PositiveInt
 
 from dps_core.cohort.cohort import Cohort, Covariate, Marker
-from dps_core.cohort.names import key
+from dps_core.cohort.names import is_setting
 from dps_core.dps.estimation.screening import without_duplicates, without_wild_values
 from dps_core.dps.results.identifiability import with_at_least, without_short_subjects
 from dps_core.dps.results.timeline import check_reference
@@ -28,12 +28,6 @@ LATER_VISITS = "later visits, which too few subjects had to give a rate"
 
 _FEWEST_SEEN_ONCE = 30
 _DEMOGRAPHIC = re.compile(r"(pt)?(sex|gender|(fe)?male|(years?_?(of)?_?)?(educ|school)\w*)", re.I)
-_SETTING = re.compile(
-    r"(study|recruit\w*|clinical|imaging|scan|mri?|pet|ct|oct|assay)?"
-    r"(site|cent(re|er)|hospital|clinic|lab(oratory)?|scanner|machine|device|instrument|vendor"
-    r"|manufacturer|(field|fld)streng(th)?|protocol|tracer|assay|platform|kit|batch|plate)"
-    r"(id|no|nr|number|code|name|type|model|make|vendor|manufacturer|version)?"
-)
 _MOST_SETTINGS = 12  # levels of one column; each is a parameter for every marker
 
 Method = Literal["marginal", "paper"]
@@ -143,7 +137,7 @@ def settings(cohort: Cohort) -> list[str]:
     return [
         each.name
         for each in cohort.covariates
-        if _SETTING.fullmatch(key(each.name))
+        if is_setting(each.name)
         # Numbers are only codes here, and a line through more than two would mean nothing.
         and cohort.visits[each.name].nunique() <= (_MOST_SETTINGS if each.levels else 2)
     ]

@@ -184,7 +184,7 @@ def _design(*terms: Floats | float) -> Floats:
 
 def _shares(design: Floats, boundaries: ArrayLike) -> Floats:
     """Of each diagnosis, on the last axis. `boundaries` has the terms of each one's log odds."""
-    log_odds = np.tensordot(boundaries, np.moveaxis(design, -1, 0), 1)
+    log_odds = np.tensordot(np.asarray(boundaries), np.moveaxis(design, -1, 0), 1)
     shares = np.empty((len(log_odds) + 1, *log_odds.shape[1:]))
     shares[0], shares[1:] = 1.0, logistic(log_odds)
     for k in range(len(log_odds)):

@@ -133,3 +133,13 @@ def test_each_subtype_has_its_own_risk_of_death():
     simulated = model.simulate(4000, np.array([0.0, 4.0])).visits
     died = (simulated["true_exit"] == "death").groupby(simulated["true_subtype"]).mean()
     assert died.tolist() == pytest.approx(true.tolist(), abs=0.09)
+
+
+def test_a_named_site_is_adjusted_for_and_a_new_one_counts_as_blank(smooth_table):
+    table, hidden = smooth_table(200)
+    table["Site"] = np.where(hidden["carrier"], "Leeds", "Lyon")
+    model = fit_dps(table.assign(middle=table["middle"] + hidden["carrier"]))
+    assert model.covariates_used == ["age", "Site"]
+    new, blank = (model.stage(table.head(3).assign(Site=site)) for site in ("Oslo", None))
+    assert new["score"].tolist() == blank["score"].tolist()
+    assert set(new["assumed_typical"]) == {"Site"}

@@ -18,6 +18,7 @@ from dps_core.cohort.names import (
     censoring_column,
     find,
     is_identifying,
+    is_setting,
     key,
     label_key,
     listed,
@@ -202,6 +203,10 @@ class _Columns:
             settings = mapping.settings.get(find(name, mapping.settings) or "")
             if settings and settings.worsens and kind in ("marker", "steady"):
                 kind = "steady" if self.single_visits else "marker"
+            elif is_setting(name) and self._holds_codes(name):
+                # A line through more than two codes would mean nothing.
+                pair = kind == "steady" and len(rows.columns[name].distinct) <= 2
+                kind = "covariate" if pair or kind == "covariate" else "other"
             elif name in facts or (
                 kind == "steady" and name not in outcomes and is_a_calendar_year(rows, name)
             ):
@@ -226,6 +231,9 @@ class _Columns:
         if len(counters) < [*kinds.values()].count("marker"):
             kinds |= dict.fromkeys(counters, "clock")
         return kinds
+
+    def _holds_codes(self, name: str) -> bool:
+        return not (np.nan_to_num(self.rows.numbers(name).values) % 1).any()
 
     def _has_few_values(self, name: str) -> bool:
         return len(self.rows.columns[name].distinct) <= 4

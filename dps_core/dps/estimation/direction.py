@@ -93,7 +93,7 @@ def _anchor(
     outcomes: dict[Source, Floats] = {"diagnoses": np.where(stages < 0, np.nan, stages)}
     adverse = [k for k, name in enumerate(design.events) if not _NOT_ADVERSE.search(name)]
     if adverse:
-        happened = panel.event[:, adverse].any(axis=1)
+        happened = panel.event[:, adverse].sum(axis=1) > 0
         outcomes["events"] = _excess_events(panel.exit_time[:, 0], happened)[panel.owner]
     for source, outcome in outcomes.items():
         evidence = _evidence(panel.standard, outcome, panel.owner)
