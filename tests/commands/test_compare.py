@@ -22,7 +22,7 @@ def test_a_trials_table_is_the_same_everywhere(dps, tmp_path, monkeypatch):
     assert status == 0, said
 
     written = pd.read_csv("groups.csv")
-    assert set(written["contrast"]) == {"arm Active against Placebo"}
+    assert set(written["contrast"]) == {"arm = Active against arm = Placebo"}
     speed = written.set_index("measure").loc[FASTER]
     assert speed["low"] < -50 < speed["high"] < 0
     pd.testing.assert_frame_equal(written, pd.read_csv("report/groups.csv"))

@@ -35,7 +35,8 @@ def imaged(shares, seed=0, *, n=400, visits=1, controls=0.25, mildest=0.0, noise
 
 
 def read(table):
-    return read_cohort(table.drop(columns=["truth", "stage"]), markers=REGIONS)
+    seen = table.drop(columns=["truth", "stage"])
+    return read_cohort(seen, markers=REGIONS, lower_is_worse=["hippocampus"])
 
 
 def right(model, table):

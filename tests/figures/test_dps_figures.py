@@ -268,7 +268,8 @@ def test_incidence_by_stage_is_the_share_who_died_and_is_predicted():
     cohort = replace(cohort, visits=visits, events=("death",))
     alive = cohort.where(visits["age"] <= visits["exit_age"])
     scored = Scored.of(fit_dps(alive), alive)
-    _, table, ratios = event_blocks(scored.model, scored)
+    counts, _, table, ratios = event_blocks(scored.model, scored)
+    assert counts.startswith(f"Death: {(lived[::5] < 6).sum()} of 240 subjects")
     observed, predicted = (
         table.rows[c].str.strip("%").astype(float) for c in table.rows.iloc[:, 2:]
     )

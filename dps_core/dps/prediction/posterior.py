@@ -83,7 +83,10 @@ class Posterior:
         place, population = self.placement, self._parameters[0].population
         coupling, sd = population[at.COUPLING], population[at.RATE_SD]
         left = (self.chances.T * place[..., quadrature.ETA_SD] ** 2).sum(axis=0)
-        return (left - coupling**2 * self.covariances[:, 0, 0]).clip(0, sd**2) / sd**2
+        (start, shared), (_, rate) = self.covariances.transpose(1, 2, 0)
+        # η does not follow a late start, so the start explains no more than they correlate.
+        explained = np.minimum(coupling**2 * start, left * shared**2 / (start * rate + 1e-300))
+        return (left - explained).clip(0, sd**2) / sd**2
 
     def samples(self, subtype: int, points: int = DRAWS) -> Floats:
         """(cases, 3, points): start, rate and weight, given the subtype."""
