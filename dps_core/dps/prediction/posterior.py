@@ -52,7 +52,8 @@ class Posterior:
         placement = np.array([quadrature.unplaced(count)] * subtypes if near is None else near)
         found = cls(layout, vector, data, cases, placement, [])
         for subtype in range(subtypes):
-            integrals = found._integrate(subtype, GAUSS_HERMITE, _SETTLED)[0]
+            tolerance = _ROUGHLY_SETTLED if rough else _SETTLED
+            integrals = found._integrate(subtype, GAUSS_HERMITE, tolerance)[0]
             if not rough:
                 integrals = found._integrate(subtype, lattice(_MOMENT_POINTS), _ROUGHLY_SETTLED)[0]
             found.integrals.append(integrals)
