@@ -91,6 +91,8 @@ def main(rscript: Path | None = None, seed: int = 0) -> None:
     print(both.assign(truth=pd.Series(PUBLISHED.values)).round(4))
     whole, steps = theirs["whole_call"], theirs["optimisation_and_covariance"]
     print(f"nlmixr2's whole call: {whole:.0f} s, {whole / times[560]:.0f} times ours (target 80)")
+    same = seconds(lambda: fit_dot(cohort, mixture=False))
+    print(f"Ours of its own one-class model: {same:.2f} s, {whole / same:.0f} times faster")
     print(f"Optimisation and covariance: {steps:.1f} s, {steps / times[560]:.1f} times (target 2)")
     print(f"Our search takes {search / whole:.2f} of the whole call (target: under 1)")
 

@@ -84,7 +84,7 @@ def dying_cohort(subjects: int, seed: int, link: float) -> tuple[pd.DataFrame, p
 
 def estimates(table: pd.DataFrame, truth: pd.DataFrame, events: bool) -> pd.DataFrame:
     """Each `estimate` and `se`, and the `unit` and `origin` that make the score the true one."""
-    cohort = read_cohort(table)
+    cohort = read_cohort(table, higher_is_worse=["late"])  # deaths with no link do not say
     model = fit_dps(cohort, events=events)
     fit, panel = model.unpacked, model.estimates.design.panel(cohort)
     starts = Posterior.of(fit.layout, fit.vector, panel.subjects, panel.histories()).means[:, 0]
