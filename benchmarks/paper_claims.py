@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from dps_core import fit_dps
 from dps_core.dps.demo import simulate_with_truth
 from dps_core.dps.scored import Scored
-from dps_core.figures.dps.rates import trend_words
+from dps_core.figures.dps.rates import clearly_differ, early_and_late_rates
 
 SUBJECTS = 300
 
@@ -27,8 +27,8 @@ def one_cohort(method: str, seed: int) -> dict[str, object]:
         "share": explained["share"],
         "sd": explained["sd"],
         "refused": bool(model.why_not_for_staging),
-        "found": "Subjects with higher" in trend_words(model),
-        "false": "Subjects with higher" in trend_words(fit_dps(level, method=method)),
+        "found": clearly_differ(early_and_late_rates(model)),
+        "false": clearly_differ(early_and_late_rates(fit_dps(level, method=method))),
     }
 
 

@@ -115,8 +115,9 @@ def test_fig_4_marks_the_rates_of_subjects_seen_once(cohort):
     assert "progress faster" in chart.caption
 
 
-def test_fig_4_finds_no_trend_in_equal_rates():
-    cohort, _ = simulate_with_truth(300, equal_rates=True)
+@pytest.mark.parametrize("seed", range(5))
+def test_fig_4_finds_no_trend_in_equal_rates(seed):
+    cohort, _ = simulate_with_truth(300, seed, equal_rates=True)
     assert "no clear trend" in rates_chart(fit_dps(cohort), None).caption
 
 

@@ -15,6 +15,8 @@ from dps_core.figures.numbers import interval, number, percent, with_error
 from dps_core.figures.panels import add_footnote
 from dps_core.figures.sections import Chart, Table
 
+# In a few hundred subjects the score bends enough to make equal rates differ by this share.
+_BEND = 0.1
 _UNTRUSTED = "This fit cannot be trusted, so no population trend is drawn."
 _BENT = (
     "No trend is drawn: the paper's method can stretch one end of the score, so that equal rates "
@@ -117,11 +119,19 @@ def _trend(model: DpsModel, scores: np.ndarray) -> list[go.Scatter]:
     ]
 
 
+def early_and_late_rates(model: DpsModel) -> pd.DataFrame:
+    return rate_trend(model, np.interp([0.25, 0.6], [0, 1], model.cohort.usual_scores).round(1))
+
+
+def clearly_differ(rates: pd.DataFrame) -> bool:
+    return bool(rates["low"].max() - rates["high"].min() > _BEND * rates["rate"].abs().max())
+
+
 def trend_words(model: DpsModel) -> str:
-    scores = np.interp([0.25, 0.6], [0, 1], model.cohort.usual_scores).round(1)
-    early, late = rate_trend(model, scores).itertuples()
+    rates = early_and_late_rates(model)
+    early, late = rates.itertuples()
     finding = "The data show no clear trend"
-    if late.low > early.high or late.high < early.low:
+    if clearly_differ(rates):
         pace = "faster" if late.rate > early.rate else "more slowly"
         finding = f"Subjects who enter with higher scores progress {pace}"
         if min(early.rate, late.rate) < 0 and max(early.low, late.low) <= 0:
