@@ -2,7 +2,7 @@
 
 `python benchmarks/paper_claims.py [COHORTS]` checks the SD of the explained variance against
 its spread between cohorts, and counts how often Fig. 4's test finds a trend, with and without one.
-The paper's method fails that check, which is why its Fig. 4 shows no trend.
+The paper's method finds more false ones, which is why its Fig. 4 shows no trend.
 """
 
 import sys
