@@ -10,7 +10,7 @@ from dash.exceptions import PreventUpdate
 
 from dps_core.cohort.cohort import Cohort
 from dps_core.dot.analysis import REFITS, Analysis
-from dps_core.dot.model import DotModel, onset_model
+from dps_core.dot.model import onset_model
 from dps_core.figures.dot_report import Results
 from dps_core.figures.fit_blocks import verdict
 from dps_core.figures.report import report_html, workbook
@@ -24,6 +24,7 @@ from dps_core.web.components.layout import page
 from dps_core.web.components.results import (
     answer_region,
     answers,
+    headline_text,
     offer_download,
     remembered,
     section_tabs,
@@ -45,7 +46,9 @@ def layout(model_id: str, tab: str = "") -> Any:
     return page(
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dot-model", data=model_id),
-        html.Div(_headline(results.model), id="dot-headline", className="slot"),
+        html.Div(
+            headline_text(PLUGIN.headline(results.model)), id="dot-headline", className="slot"
+        ),
         dmc.Stack(show_blocks(verdict(results.model)), gap="xs"),
         section_tabs("dot-section", model_id, results.sections(), tab),
         html.Div(_biomarker_pickers(results, entry), id="dot-pickers", hidden=True),
@@ -57,10 +60,6 @@ def layout(model_id: str, tab: str = "") -> Any:
     )
 
 
-def _headline(model: DotModel) -> Any:
-    return dmc.Text(text, size="lg", maw=980) if (text := PLUGIN.headline(model)) else None
-
-
 @callback(
     Output("dot-headline", "children"),
     Input(ACTIVE_JOBS, "data"),
@@ -69,7 +68,7 @@ def _headline(model: DotModel) -> Any:
 )
 def renew_headline(_jobs: Any, model_id: str) -> Any:
     """A validation may have ended."""
-    return _headline(onset_model(workspace().models.load(model_id)))
+    return headline_text(PLUGIN.headline(onset_model(workspace().models.load(model_id))))
 
 
 def _stored_results(model_id: str) -> Results:

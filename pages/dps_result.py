@@ -27,6 +27,7 @@ from dps_core.web.components.links import go_to, link_button
 from dps_core.web.components.results import (
     answer_region,
     answers,
+    headline_text,
     offer_download,
     remembered,
     section_tabs,
@@ -68,7 +69,7 @@ def layout(model_id: str, tab: str = "") -> Any:
     return page(
         model_header(entry, "Results", actions=downloads),
         dcc.Store(id="dps-model", data=model_id),
-        html.Div(_headline(model), id="dps-headline", className="slot"),
+        html.Div(headline_text(PLUGIN.headline(model)), id="dps-headline", className="slot"),
         dmc.Stack(show_blocks(verdict(model)), gap=6),
         None if model.capabilities.oriented else _direction_question(entry),
         None if entry.cohort_id else info_alert(_NO_COHORT),
@@ -79,10 +80,6 @@ def layout(model_id: str, tab: str = "") -> Any:
         answer_region("dps-blocks", 200),
         html.Div(_cut_point_form(model_id, model), id="dps-below-order", hidden=True),
     )
-
-
-def _headline(model: DpsModel) -> Any:
-    return dmc.Text(text, size="lg", maw=980) if (text := PLUGIN.headline(model)) else None
 
 
 def _year_controls(model_id: str, model: DpsModel) -> Any:
@@ -239,7 +236,7 @@ def keep_reference(clicks: int | None, model_id: str, choice: str, value: Any) -
 )
 def renew_headline(_jobs: Any, model_id: str) -> Any:
     """A bootstrap or a validation may have ended."""
-    return _headline(load_dps(workspace(), model_id))
+    return headline_text(PLUGIN.headline(load_dps(workspace(), model_id)))
 
 
 @callback(

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from dps_core.cohort.names import joined_with_and
 from dps_core.dps.estimation.exposure import Kind
 
 EARLIER, AHEAD = "years earlier", "years ahead at entry"
@@ -53,7 +54,7 @@ class GroupComparison:
     def sentences(self) -> list[str]:
         """For a paper."""
         others = ["age at entry" if name == "age" else name for name in self.adjusted_for]
-        adjusted = f", adjusted for {_listed(others)}" if others else ""
+        adjusted = f", adjusted for {joined_with_and(others)}" if others else ""
         told = []
         for contrast, rows in self.table.groupby("contrast", sort=False):
             found = "; ".join(self._phrase(**row) for row in rows.iloc[:, 1:].to_dict("records"))
@@ -66,9 +67,10 @@ class GroupComparison:
         clear = self.markers.loc[self.markers["p"] * len(self.markers) < _LEVEL, "marker"]
         if clear.empty:
             return "No difference is clear: every interval includes zero."
+        names = joined_with_and([*clear.unique()])
         return (
             "No difference in time is clear, but by plain regression the groups differ in "
-            f"{_listed([*clear.unique()])}. That may be a difference of size, and not of speed."
+            f"{names}. That may be a difference of size, and not of speed."
         )
 
     def _phrase(self, measure: str, estimate: float, low: float, high: float, p: float) -> str:
@@ -91,7 +93,3 @@ class GroupComparison:
 def decimals(measure: str, low: float, high: float) -> int:
     """The usual number, or more for a narrow interval, as of an effect by the unit."""
     return max(int(measure != FASTER), -math.floor(math.log10(max(high - low, 1e-9) / 4)))
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

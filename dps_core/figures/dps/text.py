@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dps_core.cohort.names import joined_with_and
 from dps_core.dps.likelihood import arrays
 from dps_core.dps.model import DpsModel
 from dps_core.dps.ordering import Ordering, replicates_of
@@ -39,15 +40,9 @@ def headline(model: DpsModel) -> str:
     return " ".join([_order(model, ordering), _pace(model, ordering), _trust(model, ordering)])
 
 
-def _listed(words: Sequence[str], most: int | None = None) -> str:
-    if most and len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def _names(model: DpsModel, markers: Sequence[str], most: int | None = None) -> str:
     labels = {marker.name: short_name(marker) for marker in model.markers}
-    return _listed([labels[name] for name in markers], most)
+    return joined_with_and([labels[name] for name in markers], most)
 
 
 def _clear(ordering: Ordering) -> list[str]:
@@ -118,7 +113,7 @@ def _trust(model: DpsModel, ordering: Ordering) -> str:
                 else "simulations reproduce the cohort's change"
             )
         parts.append(_validation(model))
-    events = _listed([kind.replace("_", " ") for kind in model.capabilities.events])
+    events = joined_with_and([kind.replace("_", " ") for kind in model.capabilities.events])
     whom = f"{model.cohort.subjects:,} subjects" + f", with {events} modelled" * bool(events)
     return f"This rests on {whom}{': ' * bool(parts)}{'; '.join(parts)}."
 
@@ -197,7 +192,7 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     )
     targets = latents, latents.removesuffix(" and rate")
     for target, acting in zip(targets, covariate_columns(model), strict=True):
-        if named := _listed([(_ADJUSTMENTS | labels)[column] for column in acting]):
+        if named := joined_with_and([(_ADJUSTMENTS | labels)[column] for column in acting]):
             yield f"The {target} also depended on {named}."
     own = "a random intercept, a random slope and an autocorrelated drift"
     if followed:
@@ -205,7 +200,7 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     free = {name for names in model.estimates.estimated.values() for name in names}
     terms = {"loading": "one residual factor", "occasion": "one error at each visit"}
     if shared := [words for name, words in terms.items() if name in free]:
-        yield f"Markers shared {_listed(shared)}."
+        yield f"Markers shared {joined_with_and(shared)}."
     if "loading" not in free and model.unpacked.subtypes[0].markers[:, arrays.LOADING].any():
         yield "Each subject had a size, which moved all markers alike."
     yield (
@@ -215,11 +210,12 @@ def _marginal(model: DpsModel) -> Iterator[str]:
     if kinds := adjustments(model)["for"].unique().tolist():
         columns = {feature.name: feature.column for feature in model.estimates.design.features}
         each = dict.fromkeys((labels | _ADJUSTMENTS)[columns.get(kind, kind)] for kind in kinds)
-        yield f"Each marker was adjusted, with shrinkage towards zero, for {_listed([*each])}."
+        named = joined_with_and([*each])
+        yield f"Each marker was adjusted, with shrinkage towards zero, for {named}."
     if events := model.estimates.design.hazards:
         yield (
-            f"The cause-specific hazard of {_listed(events)} was modelled jointly, on the current "
-            "score, the rate, the covariates and each marker's own level."
+            f"The cause-specific hazard of {joined_with_and(events)} was modelled jointly, on the "
+            "current score, the rate, the covariates and each marker's own level."
         )
     if model.subtypes:
         yield (

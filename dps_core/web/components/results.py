@@ -92,3 +92,7 @@ def offer_download(
         entry = workspace().models.entry(model_id)
         origin = {"cohort_id": entry.cohort_id, "model_id": model_id}
         send_file(content(model_id, *values), file_name, prefix=entry.name, **origin)
+
+
+def headline_text(text: str) -> dmc.Text | None:
+    return dmc.Text(text, size="lg", maw=980) if text else None
